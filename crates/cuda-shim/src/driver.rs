@@ -1,0 +1,91 @@
+//! The driver's functions, each looked up on first use.
+
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+use std::ffi::{c_char, c_void};
+use std::sync::OnceLock;
+
+/// A context, stream, event, module, function or graph.
+pub type Handle = *mut c_void;
+
+macro_rules! driver_functions {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[doc = concat!("The driver's `", stringify!($name), "`.")]
+        ///
+        /// # Safety
+        /// As NVIDIA documents for this function.
+        #[inline]
+        pub unsafe fn $name($($argument: $type),*) -> u32 {
+            type Function = unsafe extern "C" fn($($type),*) -> u32;
+            static ADDRESS: OnceLock<Result<usize, u32>> = OnceLock::new();
+            match *ADDRESS.get_or_init(|| crate::library::resolve(stringify!($name))) {
+                // SAFETY: the symbol has this signature, and the caller keeps its rules.
+                Ok(address) => unsafe {
+                    std::mem::transmute::<*const c_void, Function>(address as _)($($argument),*)
+                },
+                Err(code) => code,
+            }
+        }
+    )*};
+}
+
+driver_functions! {
+    cuInit(flags: u32);
+    cuDriverGetVersion(version: *mut i32);
+    cuGetErrorName(code: u32, name: *mut *const c_char);
+    cuDeviceGetCount(count: *mut i32);
+    cuDeviceGet(device: *mut i32, ordinal: i32);
+    cuDeviceGetName(name: *mut c_char, capacity: i32, device: i32);
+    cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: i32);
+    cuDeviceCanAccessPeer(can: *mut i32, device: i32, peer: i32);
+    cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);
+    cuDevicePrimaryCtxRelease_v2(device: i32);
+    cuCtxGetCurrent(context: *mut Handle);
+    cuCtxSetCurrent(context: Handle);
+    cuCtxEnablePeerAccess(peer: Handle, flags: u32);
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    cuMemAlloc_v2(address: *mut u64, bytes: usize);
+    cuMemFree_v2(address: u64);
+    cuMemAllocAsync(address: *mut u64, bytes: usize, stream: Handle);
+    cuMemFreeAsync(address: u64, stream: Handle);
+    cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: u32);
+    cuMemFreeHost(address: *mut c_void);
+    cuMemcpyHtoDAsync_v2(dst: u64, src: *const c_void, bytes: usize, stream: Handle);
+    cuMemcpyDtoHAsync_v2(dst: *mut c_void, src: u64, bytes: usize, stream: Handle);
+    cuMemcpyDtoDAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle);
+    cuMemcpyPeerAsync(
+        dst: u64, dst_context: Handle, src: u64, src_context: Handle, bytes: usize, stream: Handle
+    );
+    cuMemsetD8Async(dst: u64, value: u8, count: usize, stream: Handle);
+    cuMemsetD16Async(dst: u64, value: u16, count: usize, stream: Handle);
+    cuMemsetD32Async(dst: u64, value: u32, count: usize, stream: Handle);
+    cuStreamCreate(stream: *mut Handle, flags: u32);
+    cuStreamDestroy_v2(stream: Handle);
+    cuStreamGetFlags(stream: Handle, flags: *mut u32);
+    cuStreamQuery(stream: Handle);
+    cuStreamSynchronize(stream: Handle);
+    cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
+    cuEventCreate(event: *mut Handle, flags: u32);
+    cuEventDestroy_v2(event: Handle);
+    cuEventRecord(event: Handle, stream: Handle);
+    cuEventQuery(event: Handle);
+    cuEventSynchronize(event: Handle);
+    cuModuleLoadDataEx(
+        module: *mut Handle, image: *const c_void, option_count: u32, options: *mut u32,
+        values: *mut *mut c_void
+    );
+    cuModuleUnload(module: Handle);
+    cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
+    cuLaunchKernel(
+        function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
+        block_z: u32, shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void,
+        extra: *mut *mut c_void
+    );
+    cuStreamBeginCapture_v2(stream: Handle, mode: u32);
+    cuStreamEndCapture(stream: Handle, graph: *mut Handle);
+    cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
+    cuGraphDestroy(graph: Handle);
+    cuGraphLaunch(executable: Handle, stream: Handle);
+    cuGraphExecDestroy(executable: Handle);
+}

@@ -1,0 +1,119 @@
+//! Compiled kernels embedded in a program, and the choice among them.
+
+use std::fmt;
+
+use crate::{Capability, DriverVersion, Error, Result};
+
+/// What an [`Image`] holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ImageFormat {
+    /// Machine code. It runs on its own major capability, with an equal or higher minor.
+    Cubin,
+    /// Text that the driver compiles, for its own capability or any higher one.
+    Ptx,
+}
+
+/// One source file's kernels, compiled for one target.
+#[derive(Clone, Copy)]
+pub struct Image {
+    format: ImageFormat,
+    target: Capability,
+    compressed: &'static [u8],
+}
+
+impl Image {
+    /// An image whose bytes are in the zlib format, as `scull-build` writes them.
+    pub const fn new(format: ImageFormat, target: Capability, compressed: &'static [u8]) -> Self {
+        Self { format, target, compressed }
+    }
+
+    /// Machine code or PTX.
+    pub fn format(&self) -> ImageFormat {
+        self.format
+    }
+
+    /// The capability that it was compiled for.
+    pub fn target(&self) -> Capability {
+        self.target
+    }
+
+    /// The bytes that a driver loads.
+    pub fn decompress(&self) -> Result<Vec<u8>> {
+        miniz_oxide::inflate::decompress_to_vec_zlib(self.compressed).map_err(|error| {
+            Error::invalid("kernel image", format_args!("{self} is damaged: {error}"))
+        })
+    }
+
+    fn runs_on(&self, device: Capability) -> bool {
+        self.target <= device
+            && (self.format == ImageFormat::Ptx || self.target.major == device.major)
+    }
+}
+
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = match self.format {
+            ImageFormat::Cubin => "sm",
+            ImageFormat::Ptx => "compute",
+        };
+        write!(f, "{prefix}_{}{}", self.target.major, self.target.minor)
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// One source file's kernels, compiled for every target. `scull-build` generates these.
+#[derive(Debug)]
+pub struct ImageSet {
+    name: &'static str,
+    toolkit: DriverVersion,
+    images: &'static [Image],
+}
+
+impl ImageSet {
+    /// The images that version `toolkit` of the compiler made from the source `name`.
+    pub const fn new(name: &'static str, toolkit: DriverVersion, images: &'static [Image]) -> Self {
+        Self { name, toolkit, images }
+    }
+
+    /// The name of the source.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Every image.
+    pub fn images(&self) -> &'static [Image] {
+        self.images
+    }
+
+    /// The image for a device: the nearest cubin that runs on it, or else the nearest PTX.
+    ///
+    /// A cubin needs a driver of the toolkit's major version, and PTX one of its full version.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`], which names the device and driver, and the images and their needs.
+    pub fn select(&self, device: Capability, driver: DriverVersion) -> Result<&'static Image> {
+        let driver_for = |image: &Image| match image.format {
+            ImageFormat::Cubin => DriverVersion::new(self.toolkit.major, 0),
+            ImageFormat::Ptx => self.toolkit,
+        };
+        let usable =
+            self.images.iter().filter(|image| image.runs_on(device) && driver >= driver_for(image));
+        usable.max_by_key(|image| (image.format == ImageFormat::Cubin, image.target)).ok_or_else(
+            || {
+                let describe =
+                    |image: &Image| format!("{image} (CUDA {} or newer)", driver_for(image));
+                Error::NotFound {
+                    op: self.name,
+                    wanted: format!("a GPU of capability {device} with a driver for CUDA {driver}"),
+                    available: self.images.iter().map(describe).collect::<Vec<_>>().join(", "),
+                }
+            },
+        )
+    }
+}

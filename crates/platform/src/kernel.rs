@@ -1,0 +1,103 @@
+//! A kernel in an embedded image, loaded on each device when first needed.
+
+use dashmap::DashMap;
+
+use crate::backend::{RawFunction, RawModule};
+use crate::{Device, ImageSet, Result};
+
+/// The grid and block of a launch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LaunchConfig {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+impl LaunchConfig {
+    /// A one-dimensional launch of `blocks` blocks, each of `threads` threads.
+    pub const fn new(blocks: u32, threads: u32) -> Self {
+        Self::new_3d([blocks, 1, 1], [threads, 1, 1])
+    }
+
+    /// A launch in three dimensions.
+    pub const fn new_3d(grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self { grid, block, shared_bytes: 0 }
+    }
+
+    /// Sets the dynamic shared memory of each block.
+    #[must_use]
+    pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    /// Blocks along each axis.
+    pub fn grid(&self) -> [u32; 3] {
+        self.grid
+    }
+
+    /// Threads of a block along each axis.
+    pub fn block(&self) -> [u32; 3] {
+        self.block
+    }
+
+    /// The dynamic shared memory of each block.
+    pub fn shared_bytes(&self) -> u32 {
+        self.shared_bytes
+    }
+
+    /// Whether it would start no thread.
+    pub fn is_empty(&self) -> bool {
+        self.grid.contains(&0) || self.block.contains(&0)
+    }
+}
+
+/// Names an `extern "C"` kernel of an [`ImageSet`].
+#[derive(Debug, Clone, Copy)]
+pub struct DeviceKernel {
+    images: &'static ImageSet,
+    name: &'static str,
+}
+
+/// What is loaded on one device, by the addresses of the statics that name it.
+#[derive(Default)]
+struct Loaded {
+    modules: DashMap<usize, RawModule>,
+    functions: DashMap<(usize, usize, usize), RawFunction>,
+}
+
+impl DeviceKernel {
+    /// The kernel `name` of `images`.
+    pub const fn new(images: &'static ImageSet, name: &'static str) -> Self {
+        Self { images, name }
+    }
+
+    /// The kernel's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The kernel on `device`. The first call chooses and loads an image.
+    ///
+    /// # Safety
+    /// The images are a compiler's output: drivers do not check them.
+    pub unsafe fn load(&self, device: &Device) -> Result<RawFunction> {
+        let loaded = device.extension(Loaded::default);
+        let set = std::ptr::from_ref(self.images).addr();
+        let key = (set, self.name.as_ptr().addr(), self.name.len());
+        if let Some(function) = loaded.functions.get(&key) {
+            return Ok(*function);
+        }
+        let backend = device.backend();
+        let module = *loaded.modules.entry(set).or_try_insert_with(|| {
+            let image =
+                self.images.select(device.info()?.capability(), backend.driver_version()?)?;
+            tracing::debug!(%device, source = self.images.name(), %image, "loading kernels");
+            // SAFETY: the caller vouches for the image.
+            unsafe { backend.load_module(device.number(), &image.decompress()?) }
+        })?;
+        // SAFETY: this backend loaded the module, and never unloads it.
+        let function = unsafe { backend.find_function(module, self.name) }?;
+        loaded.functions.insert(key, function);
+        Ok(function)
+    }
+}

@@ -1,0 +1,85 @@
+//! One instance of a backend.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::backend::Backend;
+use crate::{Device, DriverVersion, Error, Result};
+
+/// A backend instance and its devices. Clones share them.
+///
+/// Pools and caches belong to the instance, so two platforms share nothing.
+#[derive(Debug, Clone)]
+pub struct Platform {
+    /// Never an empty list.
+    devices: Result<Arc<[Device]>>,
+}
+
+impl Platform {
+    /// The machine's GPUs. This never fails: with no driver there are no devices, and
+    /// [`unavailable`](Self::unavailable) says why.
+    pub fn gpu() -> &'static Self {
+        // A static is never dropped, so no driver call is made at exit.
+        static GPUS: OnceLock<Platform> = OnceLock::new();
+        GPUS.get_or_init(|| {
+            #[cfg(feature = "cuda")]
+            return crate::cuda::Cuda::open()
+                .map_or_else(|why| Self { devices: Err(why) }, Self::new);
+            #[cfg(not(feature = "cuda"))]
+            Self { devices: Err(no_device("Scull was built without its `cuda` feature")) }
+        })
+    }
+
+    /// A new instance over any backend.
+    pub fn new(backend: impl Backend) -> Self {
+        let backend: Arc<dyn Backend> = Arc::new(backend);
+        let devices = backend.device_count().and_then(|count| match count {
+            0 => Err(no_device(format!("the {} driver sees none", backend.name()))),
+            _ => Ok((0..count).map(|number| Device::new(&backend, number)).collect()),
+        });
+        Self { devices }
+    }
+
+    /// Why there are no devices, if there are none.
+    pub fn unavailable(&self) -> Option<&Error> {
+        self.devices.as_ref().err()
+    }
+
+    /// All devices, in the order of their numbers.
+    pub fn devices(&self) -> &[Device] {
+        self.devices.as_deref().unwrap_or_default()
+    }
+
+    /// How many devices there are.
+    pub fn device_count(&self) -> usize {
+        self.devices().len()
+    }
+
+    /// The device with this number.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the number is negative, and [`Error::OutOfRange`] if it is
+    /// too large, which every number is when there are no devices.
+    pub fn device(&self, number: i32) -> Result<Device> {
+        let count = self.device_count();
+        let Ok(index) = usize::try_from(number) else {
+            let reason = format_args!("device number {number} is negative: the count is {count}");
+            return Err(Error::invalid("device", reason));
+        };
+        let device = self.devices().get(index).cloned();
+        device.ok_or(Error::OutOfRange { what: "device number", value: number.into(), count })
+    }
+
+    /// The first device, or the reason that there is none.
+    pub fn first_device(&self) -> Result<Device> {
+        self.devices.as_ref().map(|devices| devices[0].clone()).map_err(Error::clone)
+    }
+
+    /// The driver's version, or the reason that there are no devices.
+    pub fn driver_version(&self) -> Result<DriverVersion> {
+        self.first_device()?.backend().driver_version()
+    }
+}
+
+fn no_device(reason: impl Into<String>) -> Error {
+    Error::NoDevice { reason: reason.into() }
+}
