@@ -110,8 +110,8 @@ impl Device {
 
     /// The device's one value of type `T`, such as a cache or a library's handle.
     ///
-    /// `create` makes it on first use; if threads race, the extra values are dropped. It must not
-    /// hold a `Device`, or the two would keep each other alive.
+    /// `create` makes it on first use. It may run more than once, and the extra values are then
+    /// dropped. The value must not hold a `Device`, or the two would keep each other alive.
     #[inline]
     pub fn extension<T: Any + Send + Sync>(&self, create: impl Fn() -> T) -> &T {
         self.0.extensions.get_or_insert(create)
@@ -146,6 +146,8 @@ impl fmt::Debug for Device {
 }
 
 /// Restores the thread's earlier device, or its lack of one, when dropped.
+///
+/// Drop nested guards innermost first, as scopes do.
 #[derive(Debug)]
 #[must_use = "the device is current only while the guard lives"]
 pub struct DeviceGuard<'a> {

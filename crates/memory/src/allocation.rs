@@ -1,0 +1,111 @@
+//! A block of memory together with its in-flight state.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use scull_platform::backend::ALIGNMENT;
+use scull_platform::{Place, Result};
+
+use crate::cache::{Block, Intent};
+use crate::device_state::cache_of;
+use crate::order::Uses;
+
+/// The state lives here, and not in a guard, so that `mem::forget` can only leak.
+///
+/// Rust's borrows keep a write from being submitted beside any other use. A graph holds its
+/// allocations with no borrow, so for those the gate does that job.
+pub(crate) struct Allocation {
+    pub(crate) place: Place,
+    pub(crate) address: u64,
+    pub(crate) bytes: usize,
+    is_written: AtomicBool,
+    is_in_graph: AtomicBool,
+    pub(crate) uses: Mutex<Uses>,
+    gate: RwLock<()>,
+    /// `None` for no bytes, and for foreign memory.
+    block: Option<Block>,
+}
+
+/// Held only for the exclusion that it gives.
+#[allow(dead_code)]
+pub(crate) enum GateGuard<'a> {
+    Shared(RwLockReadGuard<'a, ()>),
+    Exclusive(RwLockWriteGuard<'a, ()>),
+}
+
+impl Allocation {
+    #[inline]
+    pub(crate) fn new(place: Place, bytes: usize, intent: Intent<'_>) -> Result<Self> {
+        if let Some(device) = place.owner() {
+            device.check_usable()?;
+        }
+        if bytes == 0 {
+            return Ok(Self::foreign(place, ALIGNMENT as u64, 0));
+        }
+        let mut block = cache_of(&place).allocate(bytes, intent)?;
+        tracing::trace!(%place, bytes, address = block.address, "allocated");
+        Ok(Self {
+            place,
+            address: block.address,
+            bytes,
+            is_written: AtomicBool::new(false),
+            is_in_graph: AtomicBool::new(false),
+            uses: Mutex::new(Uses { reads: std::mem::take(&mut block.stamps), ..Uses::default() }),
+            gate: RwLock::new(()),
+            block: Some(block),
+        })
+    }
+
+    pub(crate) fn foreign(place: Place, address: u64, bytes: usize) -> Self {
+        Self {
+            place,
+            address,
+            bytes,
+            is_written: AtomicBool::new(true),
+            is_in_graph: AtomicBool::new(false),
+            uses: Mutex::default(),
+            gate: RwLock::new(()),
+            block: None,
+        }
+    }
+
+    /// Whether work that fills all of it has been submitted.
+    #[inline]
+    pub(crate) fn is_written(&self) -> bool {
+        self.is_written.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn set_written(&self) {
+        self.is_written.store(true, Ordering::Release);
+    }
+
+    #[inline]
+    pub(crate) fn is_in_graph(&self) -> bool {
+        self.is_in_graph.load(Ordering::Acquire)
+    }
+
+    /// The capture holds a borrow, so a use that missed this flag cannot conflict with the graph.
+    pub(crate) fn set_in_graph(&self) {
+        self.is_in_graph.store(true, Ordering::Release);
+    }
+
+    /// Gates are taken in the order of their addresses, and before any other lock.
+    pub(crate) fn pass_gate(&self, writes: bool) -> GateGuard<'_> {
+        if writes {
+            GateGuard::Exclusive(self.gate.write())
+        } else {
+            GateGuard::Shared(self.gate.read())
+        }
+    }
+}
+
+impl Drop for Allocation {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(mut block) = self.block.take() {
+            block.stamps = std::mem::take(self.uses.get_mut()).into_stamps();
+            cache_of(&self.place).free(block);
+        }
+    }
+}

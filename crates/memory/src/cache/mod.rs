@@ -1,0 +1,248 @@
+//! The caching allocator for one memory.
+//!
+//! A request tries the blocks that its thread freed last, then the shared arena, and only then
+//! the source. Locks are taken in that order reversed: the arena before a shelf.
+
+mod arena;
+mod intent;
+mod recent;
+mod size;
+mod source;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use parking_lot::{Mutex, MutexGuard};
+use scull_platform::{Error, Result};
+
+use self::arena::Arena;
+pub(crate) use self::arena::Block;
+pub(crate) use self::intent::Intent;
+use self::intent::Prober;
+use self::recent::Recent;
+pub(crate) use self::source::Source;
+use crate::order::Hazard;
+
+/// Up to this size a cache grows freely. It leaves room for one staged copy to overlap another.
+const FREE_GROWTH: usize = 32 << 20;
+
+pub(crate) struct Cache {
+    source: Source,
+    recent: Recent,
+    arena: Mutex<Arena>,
+    pub(crate) in_use: AtomicUsize,
+    pub(crate) peak_in_use: AtomicUsize,
+    pub(crate) reserved: AtomicUsize,
+    pub(crate) peak_reserved: AtomicUsize,
+    /// The cap on `reserved`, or `usize::MAX`.
+    pub(crate) limit: AtomicUsize,
+    pub(crate) is_bypassed: AtomicBool,
+}
+
+impl Cache {
+    pub(crate) fn new(source: Source) -> Self {
+        Self {
+            source,
+            recent: Recent::new(),
+            arena: Mutex::default(),
+            in_use: AtomicUsize::new(0),
+            peak_in_use: AtomicUsize::new(0),
+            reserved: AtomicUsize::new(0),
+            peak_reserved: AtomicUsize::new(0),
+            limit: AtomicUsize::new(usize::MAX),
+            is_bypassed: AtomicBool::new(false),
+        }
+    }
+
+    /// A block of at least `requested` bytes, which is not zero.
+    #[inline]
+    pub(crate) fn allocate(&self, requested: usize, intent: Intent<'_>) -> Result<Block> {
+        let block = match size::class_of(requested) {
+            None => None,
+            Some(_) if self.is_bypassed.load(Relaxed) => self.bypass(requested, intent)?,
+            Some(bytes) => match self.take_recent(bytes, intent) {
+                None => self.search(bytes, intent)?,
+                found => found,
+            },
+        };
+        let block = block.ok_or_else(|| self.out_of_memory(requested))?;
+        let in_use = self.in_use.fetch_add(block.bytes, Relaxed) + block.bytes;
+        if in_use > self.peak_in_use.load(Relaxed) {
+            self.peak_in_use.fetch_max(in_use, Relaxed);
+        }
+        Ok(block)
+    }
+
+    /// Makes no driver call.
+    #[inline]
+    pub(crate) fn free(&self, block: Block) {
+        self.in_use.fetch_sub(block.bytes, Relaxed);
+        if let Some(overflow) = self.recent.put(block) {
+            let mut arena = self.arena.lock();
+            overflow.into_iter().for_each(|block| arena.put(block));
+        }
+    }
+
+    /// Gives every wholly free segment back to the source, after waiting for its work.
+    pub(crate) fn trim(&self) -> Result<()> {
+        self.release_down_to(0, |_| Ok(true))
+    }
+
+    #[inline]
+    fn take_recent(&self, bytes: usize, intent: Intent<'_>) -> Option<Block> {
+        let mut own = self.recent.own();
+        let fits = |block: &Block| block.bytes == bytes && intent.is_known_ready(&block.stamps);
+        own.iter().rposition(fits).map(|position| own.remove(position))
+    }
+
+    fn search(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
+        if let Some(block) = self.take_ready(bytes, intent)? {
+            return Ok(Some(block));
+        }
+        let is_small = size::is_small(bytes);
+        let reserved = self.reserved.load(Relaxed);
+        let segment = size::segment_for(bytes, reserved);
+        let allowance = self.allowance(bytes);
+        if reserved.saturating_add(segment) > allowance {
+            // Waiting for a block's last owner is better than hoarding memory.
+            if let Some(block) = self.gathered().take(is_small, bytes, |_| Ok(true))? {
+                return Ok(Some(block));
+            }
+            self.release_idle(allowance.saturating_sub(segment), intent)?;
+        }
+        if let Some(block) = self.grow(segment, bytes)? {
+            return Ok(Some(block));
+        }
+        for from_small in [is_small, !is_small] {
+            if let Some(block) = self.gathered().take(from_small, bytes, |_| Ok(true))? {
+                return Ok(Some(block));
+            }
+        }
+        self.trim_and_grow(bytes, intent)
+    }
+
+    /// A free block that makes its user wait for nothing.
+    fn take_ready(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
+        let mut prober = Prober::new(intent);
+        let mut own = self.recent.own();
+        if let Some(oldest) = own.iter().position(|block| block.bytes == bytes)
+            && prober.is_ready(&own[oldest].stamps)?
+        {
+            return Ok(Some(own.remove(oldest)));
+        }
+        drop(own);
+        let mut take = |arena: &mut Arena| {
+            arena.take(size::is_small(bytes), bytes, |stamps| prober.is_ready(stamps))
+        };
+        let found = take(&mut self.arena.lock())?;
+        if found.is_some() { Ok(found) } else { take(&mut self.gathered()) }
+    }
+
+    /// How much the cache may reserve before it tries to make do with what it has.
+    fn allowance(&self, bytes: usize) -> usize {
+        let peak =
+            self.peak_in_use.load(Relaxed).max(self.in_use.load(Relaxed).saturating_add(bytes));
+        peak.saturating_add(peak / 8).max(FREE_GROWTH)
+    }
+
+    /// A segment of exactly the size asked for, so that a memory checker sees every overrun.
+    fn bypass(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
+        self.release_idle(0, intent)?;
+        match self.grow(bytes, bytes)? {
+            None => self.trim_and_grow(bytes, intent),
+            found => Ok(found),
+        }
+    }
+
+    fn trim_and_grow(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
+        if intent.may_ask_driver() {
+            self.trim()?;
+        }
+        self.grow(bytes, bytes)
+    }
+
+    /// The arena, with every thread's recent blocks merged into it.
+    fn gathered(&self) -> MutexGuard<'_, Arena> {
+        let mut arena = self.arena.lock();
+        self.recent.drain(|block| arena.put(block));
+        arena
+    }
+
+    fn grow(&self, segment_bytes: usize, bytes: usize) -> Result<Option<Block>> {
+        let limit = self.limit.load(Relaxed);
+        let claim = |now: usize| now.checked_add(segment_bytes).filter(|&after| after <= limit);
+        let Ok(before) = self.reserved.fetch_update(Relaxed, Relaxed, claim) else {
+            return Ok(None);
+        };
+        let outcome = self.source.allocate(segment_bytes);
+        let Ok(Some(segment)) = outcome else {
+            self.reserved.fetch_sub(segment_bytes, Relaxed);
+            return outcome.map(|_| None);
+        };
+        self.peak_reserved.fetch_max(before + segment_bytes, Relaxed);
+        tracing::debug!(
+            place = self.source.describe(),
+            bytes = segment_bytes,
+            "reserved a segment"
+        );
+        Ok(Some(self.arena.lock().add_segment(segment, size::is_small(bytes), bytes)))
+    }
+
+    fn release_idle(&self, target: usize, intent: Intent<'_>) -> Result<()> {
+        if !intent.may_ask_driver() {
+            return Ok(());
+        }
+        let mut prober = Prober::new(Intent::Host);
+        self.release_down_to(target, |stamps| prober.is_ready(stamps))
+    }
+
+    fn release_down_to(
+        &self,
+        target: usize,
+        mut accept: impl FnMut(&crate::order::Stamps) -> Result<bool>,
+    ) -> Result<()> {
+        while self.reserved.load(Relaxed) > target {
+            // Waiting and freeing are slow, so the arena is not locked for them.
+            let Some(whole) = self.gathered().take_segment(&mut accept)? else { break };
+            if Hazard::Release.is_guarded()
+                && let Err(error) = whole.stamps.wait()
+            {
+                self.arena.lock().put(whole);
+                return Err(error);
+            }
+            let Some(segment) = self.arena.lock().forget_segment(whole) else { continue };
+            self.reserved.fetch_sub(segment.bytes, Relaxed);
+            tracing::debug!(
+                place = self.source.describe(),
+                bytes = segment.bytes,
+                "released a segment"
+            );
+            // SAFETY: no buffer has a part of it, and all work on it has ended.
+            unsafe { self.source.free(segment) }?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn out_of_memory(&self, requested: usize) -> Error {
+        Error::OutOfMemory {
+            place: self.source.describe(),
+            requested,
+            in_use: self.in_use.load(Relaxed),
+            reserved: self.reserved.load(Relaxed),
+            limit: Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX),
+        }
+    }
+}
+
+impl Drop for Cache {
+    /// This runs only when a whole platform goes away, which [`Platform::gpu`] never does.
+    ///
+    /// [`Platform::gpu`]: scull_platform::Platform::gpu
+    fn drop(&mut self) {
+        // One failed call should not leak every segment after it.
+        if let Err(error) = self.trim().or_else(|_| self.trim()) {
+            tracing::warn!(%error, "could not give cached memory back");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What this layer keeps for each device.
+
+use std::sync::{Arc, LazyLock};
+
+use scull_platform::backend::MemoryKind;
+use scull_platform::{Device, Place, ResourcePool};
+
+use crate::cache::{Cache, Source};
+use crate::order::Timeline;
+
+pub(crate) struct DeviceState {
+    memory: Cache,
+    pinned: Cache,
+    pub(crate) timelines: ResourcePool<Arc<Timeline>>,
+}
+
+impl DeviceState {
+    #[inline]
+    pub(crate) fn of(device: &Device) -> &Self {
+        device.extension(|| Self::new(device))
+    }
+
+    fn new(device: &Device) -> Self {
+        let cache = |kind: MemoryKind| {
+            let backend = Arc::clone(device.backend());
+            Cache::new(Source::Backend { backend, device: device.number(), kind })
+        };
+        let (streams, events) = (device.stream_pool().clone(), device.event_pool().clone());
+        Self {
+            memory: cache(MemoryKind::Device),
+            pinned: cache(MemoryKind::Pinned),
+            timelines: ResourcePool::new(move || {
+                Ok(Arc::new(Timeline::new(streams.lease()?, events.clone())))
+            }),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn cache_of(place: &Place) -> &Cache {
+    static CPU: LazyLock<Cache> = LazyLock::new(|| Cache::new(Source::Heap));
+    match place.owner() {
+        None => &CPU,
+        Some(device) if place.is_host() => &DeviceState::of(device).pinned,
+        Some(device) => &DeviceState::of(device).memory,
+    }
+}

@@ -1,0 +1,132 @@
+//! The layouts that the host shares with kernels. `scull/fault.cuh` has the other side.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytemuck::{Pod, Zeroable};
+use scull_platform::Error;
+
+const FREE: u32 = 0;
+const CLAIMED: u32 = 1;
+const PUBLISHED: u32 = 2;
+
+const BAD_INDEX: u32 = 0;
+const OVERFLOW: u32 = 1;
+/// Left by a host kernel. `position` is the address of a boxed [`Error`].
+const BOXED: u32 = 2;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Report {
+    ticket: u64,
+    op: u64,
+    op_len: u32,
+    kind: u32,
+    position: u64,
+    value: i64,
+    bound: u64,
+}
+
+/// Whoever moves `state` from free to claimed owns `report` until it is published. The host then
+/// owns it until it sets the state free again.
+#[repr(C)]
+pub(super) struct Record {
+    state: AtomicU32,
+    report: std::cell::UnsafeCell<Report>,
+}
+
+impl Record {
+    /// Whether it holds an error of one of the first `through` submissions.
+    ///
+    /// # Safety
+    /// No other thread is in [`take`](Self::take).
+    pub(super) unsafe fn has_fault(&self, through: u64) -> bool {
+        // SAFETY: nothing writes a published report.
+        self.state.load(Ordering::Acquire) == PUBLISHED
+            && unsafe { (*self.report.get()).ticket } <= through
+    }
+
+    /// # Safety
+    /// No other thread is in this function or [`has_fault`](Self::has_fault).
+    pub(super) unsafe fn take(&self, through: u64) -> Option<Error> {
+        // SAFETY: the caller excludes other readers, and nothing writes a published report.
+        let report = unsafe { self.has_fault(through).then(|| *self.report.get()) }?;
+        self.state.store(FREE, Ordering::Release);
+        // SAFETY: kernels copy these two unchanged from a sink, which had a `&'static str`.
+        let op = unsafe {
+            str::from_utf8_unchecked(std::slice::from_raw_parts(
+                report.op as _,
+                report.op_len as usize,
+            ))
+        };
+        let Report { position, value, bound, .. } = report;
+        Some(match report.kind {
+            BAD_INDEX => Error::BadIndex { op, position, value, bound },
+            OVERFLOW => Error::Overflow { op, position, value },
+            // SAFETY: `FaultSink::report` leaked this box, and a report is taken once.
+            BOXED => *unsafe { Box::from_raw(position as *mut Error) },
+            kind => Error::invalid(
+                op,
+                format_args!("the kernel reported a fault of unknown kind {kind}"),
+            ),
+        })
+    }
+}
+
+/// Where a kernel reports a bad index or an overflow. [`Queue::fault_sink`](crate::Queue::fault_sink)
+/// gives one.
+///
+/// Pass it to the kernel as a `scull::FaultSink`, and use it only through `scull/fault.cuh`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub struct FaultSink {
+    target: u64,
+    ticket: u64,
+    op: u64,
+    op_len: u32,
+    /// In a graph the stream is not known yet. `target` then points to a target and a ticket,
+    /// which each replay fills in.
+    is_indirect: u32,
+}
+
+impl FaultSink {
+    pub(crate) fn direct(op: &'static str, record: u64, ticket: u64) -> Self {
+        let op_len = u32::try_from(op.len()).unwrap_or(0);
+        Self { target: record, ticket, op: op.as_ptr() as u64, op_len, is_indirect: 0 }
+    }
+
+    pub(crate) fn indirect(op: &'static str, cell: u64) -> Self {
+        Self { is_indirect: 1, ..Self::direct(op, cell, 0) }
+    }
+
+    /// The target and the ticket, as the words that a replay stores for an indirect sink.
+    pub(crate) fn cell_words(self) -> [u32; 4] {
+        bytemuck::cast([self.target, self.ticket])
+    }
+
+    /// What `scull/fault.cuh` does, for a host kernel.
+    ///
+    /// # Safety
+    /// This runs as part of the submission that the sink was made for, on a device whose memory
+    /// the host can address.
+    pub(crate) unsafe fn report(self, error: Error) {
+        let [record, ticket] = match self.is_indirect {
+            0 => [self.target, self.ticket],
+            // SAFETY: the replay wrote the cell earlier on this stream.
+            _ => unsafe { *(self.target as *const [u64; 2]) },
+        };
+        // SAFETY: a record outlives the work of its stream.
+        let record = unsafe { &*(record as *const Record) };
+        if record
+            .state
+            .compare_exchange(FREE, CLAIMED, Ordering::Acquire, Ordering::Relaxed)
+            .is_ok()
+        {
+            let position = Box::into_raw(Box::new(error)) as u64;
+            let (op, op_len) = (self.op, self.op_len);
+            let report = Report { ticket, op, op_len, kind: BOXED, position, ..Report::default() };
+            // SAFETY: the claim gives this thread the report.
+            unsafe { *record.report.get() = report };
+            record.state.store(PUBLISHED, Ordering::Release);
+        }
+    }
+}

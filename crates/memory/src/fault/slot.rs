@@ -1,0 +1,74 @@
+//! One stream's fault record, and the memory behind it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use scull_platform::{Device, Error, Pinned, Result};
+
+use super::record::Record;
+use crate::allocation::Allocation;
+use crate::cache::Intent;
+use crate::order::Timeline;
+
+/// It belongs to one [`Stream`](crate::Stream), not to the driver stream under it, so that the
+/// next user of that stream never inherits an error.
+pub(crate) struct FaultSlot {
+    memory: Allocation,
+    timeline: Arc<Timeline>,
+    reader: Mutex<()>,
+}
+
+impl FaultSlot {
+    pub(crate) fn new(device: &Device, timeline: &Arc<Timeline>) -> Result<Self> {
+        let memory =
+            Allocation::new(Pinned::new(device).into(), size_of::<Record>(), Intent::Host)?;
+        let inherited = memory.uses.lock().reads.clone();
+        inherited.wait()?;
+        // SAFETY: the block is large enough, and its last owner's work has ended.
+        unsafe { (memory.address as *mut Record).write_bytes(0, 1) };
+        Ok(Self { memory, timeline: Arc::clone(timeline), reader: Mutex::new(()) })
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.memory.address
+    }
+
+    fn record(&self) -> &Record {
+        // SAFETY: `new` made a valid record there, and `self` owns the memory.
+        unsafe { &*(self.address() as *const Record) }
+    }
+
+    /// Takes the error, if one of the first `through` submissions left it.
+    pub(super) fn take(&self, through: u64) -> Option<Error> {
+        let _reader = self.reader.lock();
+        // SAFETY: the lock excludes other readers.
+        unsafe { self.record().take(through) }
+    }
+
+    /// Whether the first `through` submissions are known to have ended and left no error.
+    pub(super) fn is_cleared(&self, through: u64) -> bool {
+        self.timeline.is_known_done(through) && {
+            let _reader = self.reader.lock();
+            // SAFETY: the lock excludes other readers.
+            !unsafe { self.record().has_fault(through) }
+        }
+    }
+
+    /// Asks the driver how far the stream is. A failure only leaves a suspect on a list.
+    pub(super) fn refresh(&self, through: u64) {
+        let _ = self.timeline.poll(through);
+    }
+}
+
+impl Drop for FaultSlot {
+    fn drop(&mut self) {
+        // A forked child has no pinned memory to look at.
+        let is_usable =
+            self.memory.place.owner().is_some_and(|device| device.check_usable().is_ok());
+        if is_usable && let Some(error) = self.take(u64::MAX) {
+            tracing::warn!(%error, "an op failed, and nothing waited for it or read its result");
+        }
+        // Kernels still in flight may write the record.
+        self.memory.uses.get_mut().reads.raise(&self.timeline, self.timeline.submitted());
+    }
+}

@@ -1,0 +1,185 @@
+//! The host's access to ordinary and pinned memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use scull_platform::backend::AccessMode;
+use scull_platform::{Cpu, Error, Pinned, Place, PlaceKind, Result};
+
+use crate::allocation::Allocation;
+use crate::fault::Suspects;
+use crate::order::{Hazard, Stamps};
+use crate::region::Region;
+use crate::{Slice, SliceMut};
+
+/// A place whose memory the host may be able to borrow. For [`Place`] that is checked at run time.
+#[diagnostic::on_unimplemented(
+    message = "the host cannot borrow memory on `{Self}`",
+    note = "copy it to the host first, with `to_vec` or `copy_from`"
+)]
+pub trait HostVisible: PlaceKind {}
+
+impl HostVisible for Cpu {}
+impl HostVisible for Pinned {}
+impl HostVisible for Place {}
+
+/// The host's claim on an allocation, after the work that conflicts with it has ended.
+pub(crate) struct Claim<'a> {
+    /// Set when a graph shares the allocation, and so must be told to keep off.
+    counted_in: Option<&'a Allocation>,
+    writes: bool,
+    suspects: Suspects,
+}
+
+impl Claim<'_> {
+    fn on_nothing() -> Self {
+        Self { counted_in: None, writes: false, suspects: Suspects::default() }
+    }
+
+    /// Returns the error of an op that the contents are ordered after, once.
+    pub(crate) fn report(&self) -> Result<()> {
+        self.suspects.report()
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if let Some(allocation) = self.counted_in {
+            let uses = &mut *allocation.uses.lock();
+            *(if self.writes { &mut uses.host_writers } else { &mut uses.host_readers }) -= 1;
+        }
+    }
+}
+
+pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Claim<'_>> {
+    let Some(device) = allocation.place.owner() else { return Ok(Claim::on_nothing()) };
+    device.check_usable()?;
+    let writes = mode != AccessMode::Read;
+    let counted_in = allocation.is_in_graph().then_some(allocation);
+    let (claim, pending) = {
+        let _gate = counted_in.map(|allocation| allocation.pass_gate(writes));
+        let uses = &mut *allocation.uses.lock();
+        if counted_in.is_some() {
+            *(if writes { &mut uses.host_writers } else { &mut uses.host_readers }) += 1;
+        }
+        let mut pending = if writes { uses.reads.clone() } else { Stamps::default() };
+        uses.write.iter().for_each(|write| pending.insert(write.clone()));
+        (Claim { counted_in, writes, suspects: uses.suspects.clone() }, pending)
+    };
+    if (if writes { Hazard::HostWriteAfterUse } else { Hazard::HostReadAfterWrite }).is_guarded() {
+        pending.wait()?;
+    }
+    Ok(claim)
+}
+
+/// Makes a host region safe to use in this mode for as long as the claim lives.
+pub(crate) fn claim<'a>(
+    op: &'static str,
+    region: Region<'a>,
+    mode: AccessMode,
+) -> Result<Claim<'a>> {
+    if !region.place().is_host() {
+        return Err(Error::mismatch(op, "the place", "host memory", region.place()));
+    }
+    region.check_written(op, mode)?;
+    let Some(owner) = region.owner.filter(|_| region.bytes > 0) else {
+        return Ok(Claim::on_nothing());
+    };
+    let claim = wait_for(owner, mode)?;
+    if mode == AccessMode::Write {
+        owner.set_written();
+    }
+    Ok(claim)
+}
+
+/// A `&[T]` into host memory. No graph can be replayed over it while it lives.
+pub struct HostRef<'a, T> {
+    region: Region<'a>,
+    pub(crate) claim: Claim<'a>,
+    borrow: PhantomData<&'a [T]>,
+}
+
+/// A `&mut [T]` into host memory. No graph that uses it can be replayed while it lives.
+pub struct HostMut<'a, T> {
+    region: Region<'a>,
+    claim: Claim<'a>,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Pod, P: HostVisible> Slice<'a, T, P> {
+    /// Waits for the last write, and lends the elements.
+    pub fn read(self) -> Result<HostRef<'a, T>> {
+        let elements = self.borrow_for("read")?;
+        elements.claim.report()?;
+        Ok(elements)
+    }
+}
+
+impl<'a, T: Pod, P: PlaceKind> Slice<'a, T, P> {
+    /// As [`read`](Self::read), but leaves an op's error for the caller to report.
+    pub(crate) fn borrow_for(self, op: &'static str) -> Result<HostRef<'a, T>> {
+        let claim = claim(op, self.region, AccessMode::Read)?;
+        Ok(HostRef { region: self.region, claim, borrow: PhantomData })
+    }
+}
+
+impl<'a, T: Pod, P: HostVisible> SliceMut<'a, T, P> {
+    /// Waits for every use, and lends the elements. A whole buffer that nothing has written
+    /// starts as zeros.
+    pub fn write(self) -> Result<HostMut<'a, T>> {
+        const OP: &str = "write";
+        let owner = self.region.owner;
+        let was_written = || owner.is_none_or(|owner| owner.is_written());
+        let mode = if was_written() { AccessMode::Update } else { AccessMode::Write };
+        let mut elements = self.borrow_for(OP, mode)?;
+        if mode == AccessMode::Write {
+            elements.fill(T::zeroed());
+        }
+        elements.claim.report()?;
+        Ok(elements)
+    }
+}
+
+impl<'a, T: Pod, P: PlaceKind> SliceMut<'a, T, P> {
+    /// With [`AccessMode::Write`], the caller must go on to write every element.
+    pub(crate) fn borrow_for(self, op: &'static str, mode: AccessMode) -> Result<HostMut<'a, T>> {
+        debug_assert_ne!(mode, AccessMode::Read);
+        Ok(HostMut {
+            region: self.region,
+            claim: claim(op, self.region, mode)?,
+            borrow: PhantomData,
+        })
+    }
+}
+
+macro_rules! deref_to_slice {
+    ($($name:ident),*) => {$(
+        impl<T: Pod> Deref for $name<'_, T> {
+            type Target = [T];
+
+            fn deref(&self) -> &[T] {
+                let Region { address, bytes, .. } = self.region;
+                // SAFETY: these are aligned host elements. The borrow and the claim keep
+                // writers away, and all earlier writes have ended.
+                unsafe { std::slice::from_raw_parts(address as *const T, bytes / size_of::<T>()) }
+            }
+        }
+
+        impl<T: Pod + fmt::Debug> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    )*};
+}
+deref_to_slice!(HostRef, HostMut);
+
+impl<T: Pod> DerefMut for HostMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        let Region { address, bytes, .. } = self.region;
+        // SAFETY: as for `deref`; the borrow is exclusive, and earlier reads have ended too.
+        unsafe { std::slice::from_raw_parts_mut(address as *mut T, bytes / size_of::<T>()) }
+    }
+}

@@ -1,0 +1,143 @@
+//! Running a Rust function over buffers, wherever they are.
+
+use scull_platform::backend::{AccessMode, Footprint, HostKernel, KernelBackend};
+use scull_platform::{Cpu, Result};
+use smallvec::SmallVec;
+
+use crate::{Access, Buffer, Slice, SliceMut, Stream, StreamCopyFrom, host};
+
+type List<T> = SmallVec<[T; 8]>;
+
+/// Runs `body` over the memory in `accesses`. It gets the bytes of the reads as its first
+/// argument and those of the writes and updates as its second, each in the order given.
+///
+/// - With no stream the memory must be the host's, and `body` runs at once.
+/// - On a device that runs CPU kernels, such as the simulator's, it runs later, in stream order.
+///   The stream then keeps its error, as it does for a GPU kernel.
+/// - On any other device the buffers are copied to the host and back, which blocks.
+///
+/// An [`Access::write`] starts with unspecified bytes, and `body` should set them all, even when
+/// it goes on to return an error.
+pub fn run_host_kernel<'a>(
+    op: &'static str,
+    stream: Option<&Stream>,
+    accesses: impl IntoIterator<Item = Access<'a>>,
+    body: impl Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let accesses: List<Access<'a>> = accesses.into_iter().collect();
+    match stream {
+        None => run_now(op, &accesses, &body)?,
+        Some(stream) if stream.device().backend().kernel_backend() == KernelBackend::Cpu => {
+            run_later(op, stream, &accesses, body)
+        }
+        Some(stream) => run_on_copies(op, stream, &accesses, &body),
+    }
+}
+
+type Body<'f> = &'f dyn Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()>;
+
+/// A range as the host addresses it.
+#[derive(Clone, Copy)]
+struct Operand {
+    address: u64,
+    bytes: usize,
+    is_output: bool,
+}
+
+fn operands(accesses: &[Access<'_>]) -> List<Operand> {
+    let operand = |access: &Access<'_>| Operand {
+        address: access.address(),
+        bytes: access.region.bytes,
+        is_output: access.writes(),
+    };
+    accesses.iter().map(operand).collect()
+}
+
+/// # Safety
+/// The operands are live host memory. Nothing else writes them, or reads an output, meanwhile.
+unsafe fn call(operands: &[Operand], body: Body<'_>) -> Result<()> {
+    let (mut inputs, mut outputs) = (List::new(), List::new());
+    for &Operand { address, bytes, is_output } in operands {
+        // SAFETY: the caller vouches for the memory. Each output came from an exclusive borrow.
+        unsafe {
+            if is_output {
+                outputs.push(std::slice::from_raw_parts_mut(address as *mut u8, bytes));
+            } else {
+                inputs.push(std::slice::from_raw_parts(address as *const u8, bytes));
+            }
+        }
+    }
+    body(&inputs, &mut outputs)
+}
+
+/// The outer error means that `body` did not run.
+fn run_now(op: &'static str, accesses: &[Access<'_>], body: Body<'_>) -> Result<Result<()>> {
+    // Claiming a write marks it as written, so those come last, once nothing else can fail.
+    let (fills, others): (List<_>, List<_>) =
+        accesses.iter().partition(|access| access.fills_allocation());
+    let mut claims = List::new();
+    for access in others.into_iter().chain(fills) {
+        let claim = host::claim(op, access.region, access.mode)?;
+        if access.mode != AccessMode::Write {
+            claim.report()?;
+        }
+        claims.push(claim);
+    }
+    // SAFETY: the accesses hold the borrows, and the claims keep devices away.
+    Ok(unsafe { call(&operands(accesses), body) })
+}
+
+fn run_later(
+    op: &'static str,
+    stream: &Stream,
+    accesses: &[Access<'_>],
+    body: impl Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let operands = operands(accesses);
+    let footprint = accesses.iter().filter(|access| access.region.bytes > 0).filter_map(|access| {
+        Some(Footprint {
+            start: access.region.pointer()?,
+            bytes: access.region.bytes,
+            mode: access.mode,
+        })
+    });
+    // SAFETY: the body can reach only the accesses, each in its mode, and the backend runs it in
+    // stream order on memory that the host can address.
+    unsafe {
+        stream.submit(op, accesses, |queue| {
+            let sink = queue.fault_sink()?;
+            queue.launch_host(HostKernel::new(op, footprint, move || {
+                if let Err(error) = call(&operands, &body) {
+                    sink.report(error);
+                }
+            }))
+        })
+    }
+}
+
+fn run_on_copies(
+    op: &'static str,
+    stream: &Stream,
+    accesses: &[Access<'_>],
+    body: Body<'_>,
+) -> Result<()> {
+    stream.live(op)?;
+    let mut copies = Vec::with_capacity(accesses.len());
+    for access in accesses {
+        access.region.check_written(op, access.mode)?;
+        let mut copy = Buffer::<u8, Cpu>::empty(&Cpu, access.region.bytes)?;
+        if access.mode != AccessMode::Write {
+            copy.copy_from_on(&Slice::<u8>::new(access.region), stream)?;
+        }
+        copies.push(copy);
+    }
+    let on_host = copies
+        .iter_mut()
+        .zip(accesses)
+        .map(|(copy, access)| Access::new(copy.view_mut().region, access.mode));
+    let outcome = run_now(op, &on_host.collect::<List<_>>(), body)?;
+    for (copy, access) in copies.iter().zip(accesses).filter(|(_, access)| access.writes()) {
+        SliceMut::<u8>::new(access.region).copy_from_on(copy, stream)?;
+    }
+    outcome
+}

@@ -1,0 +1,11 @@
+//! Who used what, and when: the bookkeeping that every wait is derived from.
+
+mod hazard;
+mod stamp;
+mod timeline;
+mod uses;
+
+pub(crate) use hazard::Hazard;
+pub(crate) use stamp::{Stamp, Stamps};
+pub(crate) use timeline::{Follower, Timeline};
+pub(crate) use uses::Uses;

@@ -1,0 +1,161 @@
+//! The commands that submitted work is made of.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use scull_platform::backend::{Backend, HostKernel, MemoryKind, Pattern, Pointer, RawStream};
+use scull_platform::{Device, DeviceKernel, Error, LaunchConfig, Result};
+
+use crate::FaultSink;
+use crate::fault::{FaultSlot, Lineage};
+use crate::graph::FaultCell;
+use crate::order::Timeline;
+
+/// A command kept for later, on a backend that has no graphs of its own.
+pub(crate) type Command = Box<dyn Fn(&dyn Backend, RawStream) -> Result<()> + Send + Sync>;
+
+pub(crate) enum Route<'a> {
+    Stream(RawStream),
+    Tape(&'a mut Vec<Command>),
+}
+
+enum Faults<'a> {
+    Stream { timeline: &'a Arc<Timeline>, ticket: u64, lineage: &'a mut Option<Arc<Lineage>> },
+    Graph(&'a mut Option<FaultCell>),
+}
+
+/// The stream as the work inside [`Stream::submit`](crate::Stream::submit) sees it.
+///
+/// Its methods skip empty work, and can be captured on every backend.
+pub struct Queue<'a> {
+    device: &'a Device,
+    op: &'static str,
+    route: Route<'a>,
+    faults: Faults<'a>,
+}
+
+impl<'a> Queue<'a> {
+    #[inline]
+    pub(crate) fn live(
+        device: &'a Device,
+        op: &'static str,
+        timeline: &'a Arc<Timeline>,
+        ticket: u64,
+        lineage: &'a mut Option<Arc<Lineage>>,
+    ) -> Self {
+        let route = Route::Stream(timeline.stream().raw());
+        Self { device, op, route, faults: Faults::Stream { timeline, ticket, lineage } }
+    }
+
+    pub(crate) fn capturing(
+        device: &'a Device,
+        op: &'static str,
+        route: Route<'a>,
+        cell: &'a mut Option<FaultCell>,
+    ) -> Self {
+        Self { device, op, route, faults: Faults::Graph(cell) }
+    }
+
+    /// The device that runs the work.
+    pub fn device(&self) -> &Device {
+        self.device
+    }
+
+    /// The backend's stream, to hand to another library for the length of this submission.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] while capturing on a backend that has no graphs of its own.
+    pub fn raw_stream(&self) -> Result<RawStream> {
+        match self.route {
+            Route::Stream(stream) => Ok(stream),
+            Route::Tape(_) => {
+                Err(Error::unsupported(self.op, "this backend cannot capture raw stream calls"))
+            }
+        }
+    }
+
+    /// Where the kernels of this submission report a bad index or an overflow.
+    #[inline]
+    pub fn fault_sink(&mut self) -> Result<FaultSink> {
+        match &mut self.faults {
+            Faults::Stream { timeline, ticket, lineage } => {
+                let record = Lineage::own_slot(lineage, || FaultSlot::new(self.device, timeline))?;
+                Ok(FaultSink::direct(self.op, record, *ticket))
+            }
+            Faults::Graph(cell) => {
+                Ok(FaultSink::indirect(self.op, FaultCell::address(cell, self.device)?))
+            }
+        }
+    }
+
+    #[inline]
+    fn run(
+        &mut self,
+        command: impl Fn(&dyn Backend, RawStream) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match &mut self.route {
+            Route::Stream(stream) => command(&**self.device.backend(), *stream),
+            Route::Tape(tape) => {
+                tape.push(Box::new(command));
+                Ok(())
+            }
+        }
+    }
+
+    /// Launches a kernel. `arguments` holds its parameters as a `#[repr(C)]` struct.
+    ///
+    /// # Safety
+    /// The kernel's images are a compiler's output, the arguments and the grid fit the kernel,
+    /// and it keeps to the accesses of this submission.
+    #[inline]
+    pub unsafe fn launch<A: Pod + Send + Sync>(
+        &mut self,
+        kernel: DeviceKernel,
+        config: LaunchConfig,
+        arguments: A,
+    ) -> Result<()> {
+        if config.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the images.
+        let function = unsafe { kernel.load(self.device) }?;
+        // SAFETY: the caller vouches for the launch.
+        self.run(move |backend, stream| unsafe {
+            backend.launch(stream, function, config, bytemuck::bytes_of(&arguments))
+        })
+    }
+
+    /// Writes `count` copies of `pattern` from `address` on, in the device's own memory.
+    ///
+    /// # Safety
+    /// The range is aligned for the pattern, and this submission may write it.
+    pub unsafe fn fill(&mut self, address: u64, pattern: Pattern, count: usize) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let dst = Pointer { device: self.device.number(), kind: MemoryKind::Device, address };
+        // SAFETY: the caller vouches for the range.
+        self.run(move |backend, stream| unsafe { backend.fill(stream, dst, pattern, count) })
+    }
+
+    /// # Safety
+    /// As for [`Backend::copy`], with both ranges among the accesses of this submission.
+    pub(crate) unsafe fn copy(&mut self, dst: Pointer, src: Pointer, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        self.run(move |backend, stream| unsafe { backend.copy(stream, dst, src, bytes) })
+    }
+
+    /// # Safety
+    /// The kernel keeps to the accesses of this submission.
+    pub(crate) unsafe fn launch_host(&mut self, kernel: HostKernel) -> Result<()> {
+        // SAFETY: the caller vouches for the kernel.
+        self.run(move |backend, stream| unsafe { backend.launch_host(stream, kernel.clone()) })
+    }
+}
+
+impl fmt::Debug for Queue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({} on {})", self.op, self.device)
+    }
+}

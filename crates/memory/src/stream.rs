@@ -1,0 +1,131 @@
+//! A stream that orders the buffers used on it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use scull_platform::{Device, Error, Lease, Result};
+
+use crate::Completion;
+use crate::cache::Intent;
+use crate::device_state::DeviceState;
+use crate::fault::{Lineage, Suspects};
+use crate::graph::Capture;
+use crate::order::{Follower, Timeline};
+
+/// A queue of work on one device. Clones are the same stream, and any thread may use it.
+///
+/// Work on it waits, by itself, for conflicting work on other streams. Dropping it does not wait.
+#[derive(Clone)]
+pub struct Stream(Arc<Shared>);
+
+struct Shared {
+    target: Target,
+    device: Device,
+}
+
+pub(crate) enum Target {
+    Live(Live),
+    Capture(Capture),
+}
+
+pub(crate) struct Live {
+    pub(crate) timeline: Lease<Arc<Timeline>>,
+    /// Held for the whole of a submission.
+    pub(crate) state: Mutex<LiveState>,
+}
+
+#[derive(Default)]
+pub(crate) struct LiveState {
+    pub(crate) follower: Follower,
+    pub(crate) lineage: Option<Arc<Lineage>>,
+}
+
+impl Live {
+    /// The count of the work so far, and the ops in it that may have failed.
+    fn so_far(&self) -> (u64, Suspects) {
+        let state = self.state.lock();
+        let (count, mut suspects) = (self.timeline.submitted(), Suspects::default());
+        suspects.set(&state.lineage, count);
+        (count, suspects)
+    }
+}
+
+impl Stream {
+    /// Takes a non-blocking stream from the device's pool.
+    pub fn new(device: impl AsRef<Device>) -> Result<Self> {
+        let device = device.as_ref();
+        device.check_usable()?;
+        let timeline = DeviceState::of(device).timelines.lease()?;
+        Ok(Self::with_target(device, Target::Live(Live { timeline, state: Mutex::default() })))
+    }
+
+    pub(crate) fn with_target(device: &Device, target: Target) -> Self {
+        Self(Arc::new(Shared { target, device: device.clone() }))
+    }
+
+    /// The device that runs its work.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Whether this is the stream that [`capture`](Self::capture) lends, which runs nothing.
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        matches!(self.target(), Target::Capture(_))
+    }
+
+    /// Blocks until all work so far is done.
+    ///
+    /// # Errors
+    /// The first error that an op on this stream met on the device, such as
+    /// [`Error::BadIndex`]. Each such error is returned once, and the stream goes on working.
+    pub fn synchronize(&self) -> Result<()> {
+        let live = self.live("synchronize")?;
+        let (_, suspects) = live.so_far();
+        live.timeline.synchronize()?;
+        suspects.report()
+    }
+
+    /// The end of all work so far, to block on, poll or `.await`.
+    pub fn completion(&self) -> Result<Completion> {
+        let live = self.live("completion")?;
+        let (count, suspects) = live.so_far();
+        Completion::new(self.device(), &live.timeline, count, suspects)
+    }
+
+    /// Returns the error of an op in the work so far, if it has reached the host. It does not wait.
+    pub(crate) fn report_faults(&self) -> Result<()> {
+        self.live("wait")?.so_far().1.report()
+    }
+
+    #[inline]
+    pub(crate) fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    pub(crate) fn live(&self, op: &'static str) -> Result<&Live> {
+        match self.target() {
+            Target::Live(live) => Ok(live),
+            Target::Capture(_) => {
+                Err(Error::unsupported(op, "the stream is capturing a graph, and runs nothing"))
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn intent(&self) -> Intent<'_> {
+        match self.target() {
+            Target::Live(live) => Intent::Stream(&live.timeline),
+            Target::Capture(_) => Intent::Capture,
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.is_capturing() { ", capturing" } else { "" };
+        write!(f, "Stream({}{state})", self.device())
+    }
+}

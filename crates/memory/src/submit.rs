@@ -1,0 +1,152 @@
+//! The one way to a device.
+
+use std::sync::Arc;
+
+use scull_platform::{Device, Error, Result};
+use smallvec::SmallVec;
+
+use crate::allocation::{Allocation, GateGuard};
+use crate::order::{Hazard, Timeline};
+use crate::stream::{Live, LiveState, Target};
+use crate::{Access, Queue, Stream};
+
+/// Who holds the allocations of a submission.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holder {
+    /// The caller, through borrows. They prove that no conflicting host borrow is alive.
+    Borrows,
+    Graph,
+}
+
+impl Stream {
+    /// Puts work on the stream, ordered after every conflicting use of the memory in `accesses`.
+    ///
+    /// `work` runs at once, with the device current, and only enqueues. Use this to run cuBLAS,
+    /// NCCL or your own kernels under the same ordering as Scull's. `op` names it in errors.
+    ///
+    /// # Safety
+    /// - The work goes on this queue's stream and no other, or is joined to it.
+    /// - It touches no buffer outside `accesses`, and keeps to each one's range and mode.
+    /// - Unless `work` fails, it writes every byte of each [`Access::write`] that is ever read.
+    /// - It touches no borrowed host memory after `work` returns.
+    /// - `work` uses no [`Stream`] and no [`Buffer`](crate::Buffer), which could deadlock.
+    #[inline]
+    pub unsafe fn submit<R>(
+        &self,
+        op: &'static str,
+        accesses: &[Access<'_>],
+        work: impl FnOnce(&mut Queue<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let _span = tracing::trace_span!("submit", op).entered();
+        match self.target() {
+            Target::Live(live) => live.submit(self.device(), op, accesses, Holder::Borrows, work),
+            Target::Capture(capture) => capture.submit(self.device(), op, accesses, work),
+        }
+    }
+}
+
+/// Counts a submission even if it fails or panics: its stamps are out, and so may be its work.
+struct Ticket<'a> {
+    timeline: &'a Timeline,
+    count: u64,
+}
+
+impl Drop for Ticket<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.timeline.publish(self.count);
+    }
+}
+
+/// What a first look at the accesses finds.
+#[derive(Default)]
+struct Survey<'a> {
+    in_graphs: SmallVec<[(&'a Allocation, bool); 4]>,
+    touches_host: bool,
+}
+
+impl<'a> Survey<'a> {
+    fn of(op: &'static str, device: &Device, accesses: &[Access<'a>]) -> Result<Self> {
+        let mut survey = Self::default();
+        for access in accesses {
+            access.check_reachable(op, device)?;
+            let Some(allocation) = access.allocation() else { continue };
+            if !access.is_instalment {
+                access.region.check_written(op, access.mode)?;
+            }
+            survey.touches_host |= allocation.place.is_host();
+            if allocation.is_in_graph() {
+                survey.in_graphs.push((allocation, access.writes()));
+            }
+        }
+        Ok(survey)
+    }
+
+    fn pass_gates(&mut self) -> Vec<GateGuard<'a>> {
+        let address = |allocation: &Allocation| std::ptr::from_ref(allocation).addr();
+        self.in_graphs.sort_unstable_by_key(|&(allocation, writes)| (address(allocation), !writes));
+        self.in_graphs.dedup_by_key(|(allocation, _)| address(allocation));
+        self.in_graphs.iter().map(|&(allocation, writes)| allocation.pass_gate(writes)).collect()
+    }
+}
+
+impl Live {
+    /// Locks are taken in one order: gates, the stream, an allocation's uses, a timeline's markers.
+    pub(crate) fn submit<R>(
+        &self,
+        device: &Device,
+        op: &'static str,
+        accesses: &[Access<'_>],
+        holder: Holder,
+        work: impl FnOnce(&mut Queue<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let mut survey = Survey::of(op, device, accesses)?;
+        let _gates = survey.pass_gates();
+        let _current = device.guard()?;
+        let timeline: &Arc<Timeline> = &self.timeline;
+        let state = &mut *self.state.lock();
+        let count = timeline.submitted() + 1;
+
+        let ticket = Ticket { timeline, count };
+        state.order(op, accesses, holder, timeline, count)?;
+        let outcome = work(&mut Queue::live(device, op, timeline, count, &mut state.lineage));
+        drop(ticket);
+
+        for access in accesses.iter().filter(|access| access.writes()) {
+            let Some(allocation) = access.allocation() else { continue };
+            allocation.uses.lock().suspects.set(&state.lineage, count);
+            if outcome.is_ok() && access.fills_allocation() {
+                allocation.set_written();
+            }
+        }
+        let result = outcome?;
+        if survey.touches_host {
+            // The host will want this buffer back, and should not wait for later work too.
+            timeline.mark(count)?;
+        }
+        Ok(result)
+    }
+}
+
+impl LiveState {
+    fn order(
+        &mut self,
+        op: &'static str,
+        accesses: &[Access<'_>],
+        holder: Holder,
+        timeline: &Arc<Timeline>,
+        ticket: u64,
+    ) -> Result<()> {
+        let minds_borrows = holder == Holder::Graph && Hazard::ReplayUnderBorrow.is_guarded();
+        for access in accesses {
+            let Some(allocation) = access.allocation() else { continue };
+            let mut uses = allocation.uses.lock();
+            if minds_borrows && uses.is_borrowed_against(access.writes()) {
+                return Err(Error::Borrowed { op });
+            }
+            uses.order(access.writes(), timeline, ticket, &mut self.follower)?;
+            uses.suspects.pass_to(&mut self.lineage);
+        }
+        Ok(())
+    }
+}
