@@ -1,0 +1,34 @@
+//! Scull's tensor layer: [`DenseTensor`], [`DeviceContext`] and the kernel [`Registry`].
+//!
+//! A tensor is an element type, a shape, a layout and storage on a place. Views of it cost no
+//! copy. A context says where work runs, and finds the kernel for an [`Op`].
+//!
+//! ```
+//! use scull_phi::{DenseTensor, DeviceContext};
+//!
+//! let context = DeviceContext::best()?;
+//! let mut table = DenseTensor::from_slice(&context, &[3, 2], &[1_i32, 2, 3, 4, 5, 6])?;
+//! table.view_mut().rows(1..2)?.fill(&context, 0_i32)?;
+//! assert_eq!(table.to_vec::<i32>()?, [1, 2, 0, 0, 5, 6]);
+//! # Ok::<(), scull_phi::Error>(())
+//! ```
+
+mod context;
+mod debug;
+mod dtype;
+mod meta;
+mod registry;
+mod shape;
+mod tensor;
+mod view;
+
+pub use context::DeviceContext;
+pub use dtype::{Bool, DType, Element};
+pub use half::{bf16, f16};
+pub use meta::Layout;
+pub use registry::{Kernel, KernelFn, KernelKey, KernelTable, Op, Registry};
+pub use scull_platform::backend::KernelBackend;
+pub use scull_platform::{Error, Result};
+pub use shape::Shape;
+pub use tensor::DenseTensor;
+pub use view::{TensorView, TensorViewMut};

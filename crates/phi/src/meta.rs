@@ -1,0 +1,167 @@
+//! Everything about a tensor but its storage.
+
+use std::fmt;
+use std::ops::Range;
+
+use scull_platform::{Error, Result};
+
+use crate::{DType, Element, Shape};
+
+/// What a tensor's axes mean, for kernels that care.
+///
+/// It is only a label: elements are always dense, in the row-major order of the shape.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[non_exhaustive]
+pub enum Layout {
+    /// No special meaning, or channels before the spatial axes (NCHW).
+    #[default]
+    RowMajor,
+    /// The last axis is the channels (NHWC).
+    ChannelsLast,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::RowMajor => "row-major",
+            Self::ChannelsLast => "channels-last",
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Meta {
+    pub(crate) shape: Shape,
+    pub(crate) dtype: DType,
+    pub(crate) layout: Layout,
+}
+
+impl Meta {
+    #[inline]
+    pub(crate) fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Ok(Self { shape: Shape::new(shape)?, dtype, layout: Layout::default() })
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> Result<usize> {
+        self.shape.element_count().checked_mul(self.dtype.size()).ok_or_else(|| {
+            Error::invalid(
+                "shape",
+                format_args!("{} of {} has too many bytes to address", self.shape, self.dtype),
+            )
+        })
+    }
+
+    /// The description of storage that exists already.
+    #[inline]
+    pub(crate) fn over(dtype: DType, shape: &[usize], address: u64, bytes: usize) -> Result<Self> {
+        const OP: &str = "tensor";
+        let meta = Self::new(dtype, shape)?;
+        let needed = meta.bytes()?;
+        if needed != bytes {
+            return Err(Error::mismatch(
+                OP,
+                format_args!("the bytes of {dtype} {}", meta.shape),
+                needed,
+                bytes,
+            ));
+        }
+        if !address.is_multiple_of(dtype.size() as u64) {
+            return Err(Error::invalid(OP, format_args!("the storage is not aligned for {dtype}")));
+        }
+        Ok(meta)
+    }
+
+    #[inline]
+    pub(crate) fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {
+        if T::DTYPE == self.dtype {
+            return Ok(());
+        }
+        Err(Error::mismatch(op, "the element type", self.dtype, T::DTYPE))
+    }
+
+    pub(crate) fn reshaped(self, lengths: &[usize]) -> Result<Self> {
+        let (shape, count) = (Shape::new(lengths)?, self.shape.element_count());
+        if shape.element_count() != count {
+            let what = format_args!("the element count of {shape}");
+            return Err(Error::mismatch("reshape", what, count, shape.element_count()));
+        }
+        Ok(Self { shape, ..self })
+    }
+
+    /// The description of some rows, and their bytes.
+    pub(crate) fn rows(self, rows: Range<usize>) -> Result<(Self, Range<usize>)> {
+        let Some((&count, tail)) = self.shape.split_first() else {
+            return Err(Error::invalid("rows", "a scalar has no rows"));
+        };
+        if rows.end > count {
+            return Err(Error::OutOfRange {
+                what: "row range end",
+                value: rows.end as i128,
+                count,
+            });
+        }
+        if rows.start > rows.end {
+            return Err(Error::invalid("rows", format_args!("the range {rows:?} runs backwards")));
+        }
+        // The row comes first in the product, so a tensor with no rows cannot overflow it.
+        let offset = |row: usize| row * tail.iter().product::<usize>() * self.dtype.size();
+        let shape = Shape::concat(&[&[rows.len()], tail])?;
+        Ok((Self { shape, ..self }, offset(rows.start)..offset(rows.end)))
+    }
+}
+
+/// The getters that a tensor and its views share.
+macro_rules! meta_getters {
+    () => {
+        /// The type of the elements.
+        #[inline]
+        pub fn dtype(&self) -> $crate::DType {
+            self.meta.dtype
+        }
+
+        /// The lengths of the axes.
+        #[inline]
+        pub fn shape(&self) -> &$crate::Shape {
+            &self.meta.shape
+        }
+
+        /// What the axes mean.
+        #[inline]
+        pub fn layout(&self) -> $crate::Layout {
+            self.meta.layout
+        }
+
+        /// The same tensor with another label. No element moves.
+        #[must_use]
+        pub fn with_layout(mut self, layout: $crate::Layout) -> Self {
+            self.meta.layout = layout;
+            self
+        }
+
+        /// Where the elements are.
+        #[inline]
+        pub fn place(&self) -> &scull_platform::Place {
+            self.storage.place()
+        }
+
+        /// The number of elements.
+        #[inline]
+        pub fn len(&self) -> usize {
+            self.storage.len() >> self.meta.dtype.size().trailing_zeros()
+        }
+
+        /// Whether it has no elements.
+        #[inline]
+        pub fn is_empty(&self) -> bool {
+            self.storage.is_empty()
+        }
+
+        /// The size of the elements in bytes.
+        #[inline]
+        pub fn byte_len(&self) -> usize {
+            self.storage.len()
+        }
+    };
+}
+pub(crate) use meta_getters;

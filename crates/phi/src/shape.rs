@@ -1,0 +1,93 @@
+//! The lengths of a tensor's axes.
+
+use std::fmt;
+use std::ops::Deref;
+
+use scull_platform::{Error, Result};
+
+/// The lengths of up to [`MAX_RANK`](Self::MAX_RANK) axes, outermost first. It dereferences to a
+/// slice of them.
+///
+/// The lengths that are not zero multiply to at most `isize::MAX`, so no product of any of them
+/// overflows.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// Zero beyond the rank.
+    lengths: [usize; Self::MAX_RANK],
+    rank: u8,
+}
+
+impl Shape {
+    /// The most axes that a tensor can have.
+    pub const MAX_RANK: usize = 9;
+
+    /// A shape with these lengths. No lengths give the shape of a scalar.
+    #[inline]
+    pub fn new(lengths: &[usize]) -> Result<Self> {
+        Self::concat(&[lengths])
+    }
+
+    /// The shape whose lengths are those of `parts`, one part after another.
+    #[inline]
+    pub fn concat(parts: &[&[usize]]) -> Result<Self> {
+        let rank: usize = parts.iter().map(|part| part.len()).sum();
+        if rank > Self::MAX_RANK {
+            let reason = format_args!("a tensor has at most {} axes, not {rank}", Self::MAX_RANK);
+            return Err(Error::invalid("shape", reason));
+        }
+        let mut shape = Self { lengths: [0; Self::MAX_RANK], rank: rank as u8 };
+        shape
+            .lengths
+            .iter_mut()
+            .zip(parts.iter().copied().flatten())
+            .for_each(|(slot, &length)| *slot = length);
+        let extent =
+            shape.iter().try_fold(1_usize, |product, &length| product.checked_mul(length.max(1)));
+        if extent.is_none_or(|extent| isize::try_from(extent).is_err()) {
+            return Err(Error::invalid(
+                "shape",
+                format_args!("{shape} has too many elements to address"),
+            ));
+        }
+        Ok(shape)
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank.into()
+    }
+
+    /// The number of elements, which is 1 for a scalar.
+    #[inline]
+    pub fn element_count(&self) -> usize {
+        self.iter().product()
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        &self.lengths[..self.rank()]
+    }
+}
+
+impl<const N: usize> PartialEq<[usize; N]> for Shape {
+    fn eq(&self, lengths: &[usize; N]) -> bool {
+        **self == *lengths
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &**self)
+    }
+}
+
+impl fmt::Debug for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
