@@ -1,0 +1,47 @@
+//! `cargo xtask build-kernels`.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use scull_build::{Kernels, Nvcc};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Only check that the committed images match the sources; needs no nvcc
+    #[arg(long)]
+    check: bool,
+    /// The sets to build [default: all]
+    sets: Vec<Set>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Set {
+    /// The kernels of scull-ops
+    Ops,
+    /// The kernels that only tests use
+    Testing,
+}
+
+impl Set {
+    fn folders(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Ops => ("kernels", "crates/ops/cubins"),
+            Self::Testing => ("kernels/testing", "crates/memory/tests/cubins"),
+        }
+    }
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let nvcc = if options.check { None } else { Some(Nvcc::find()?) };
+    let sets = if options.sets.is_empty() { Set::value_variants() } else { &options.sets };
+    for (source, output) in sets.iter().map(|set| set.folders()) {
+        let kernels = Kernels::new(crate::root().join(source), crate::root().join(output));
+        if let Some(nvcc) = &nvcc {
+            kernels.build(nvcc)?;
+            println!("built {output} with nvcc {}", nvcc.version());
+        } else {
+            kernels.check()?;
+            println!("{output} is up to date");
+        }
+    }
+    Ok(())
+}
