@@ -51,6 +51,7 @@ driver_functions! {
     cuMemFreeAsync(address: u64, stream: Handle);
     cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: u32);
     cuMemFreeHost(address: *mut c_void);
+    cuMemcpyAsync(dst: u64, src: u64, bytes: usize, stream: Handle);
     cuMemcpyHtoDAsync_v2(dst: u64, src: *const c_void, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(dst: *mut c_void, src: u64, bytes: usize, stream: Handle);
     cuMemcpyDtoDAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle);
@@ -83,6 +84,7 @@ driver_functions! {
         extra: *mut *mut c_void
     );
     cuStreamBeginCapture_v2(stream: Handle, mode: u32);
+    cuStreamIsCapturing(stream: Handle, status: *mut u32);
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
     cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
     cuGraphDestroy(graph: Handle);

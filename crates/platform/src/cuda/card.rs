@@ -86,6 +86,12 @@ impl Card {
     /// Makes the context current. Returns the one to restore, if it was another.
     #[inline]
     pub(super) fn enter(&self) -> Result<Option<Handle>> {
+        // Any call may be the first to report the fault of an earlier launch.
+        self.make_current().map_err(|error| self.remember_if_sticky(error))
+    }
+
+    #[inline]
+    fn make_current(&self) -> Result<Option<Handle>> {
         let (wanted, previous) = (self.context()?, current_context()?);
         if wanted == previous {
             return Ok(None);
@@ -98,10 +104,10 @@ impl Card {
     /// Runs driver calls with the context current.
     #[inline]
     pub(super) fn bound<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = self.enter().and_then(|previous| {
+        let result = self.make_current().and_then(|previous| {
             let result = calls();
             if let Some(previous) = previous {
-                // SAFETY: `enter` just gave it.
+                // SAFETY: it was current on this thread a moment ago.
                 unsafe { restore(previous) };
             }
             result
@@ -130,7 +136,7 @@ fn current_context() -> Result<Handle> {
 }
 
 /// # Safety
-/// `previous` came from [`Card::enter`] on this thread.
+/// `previous` is null, or was current on this thread before a card's context replaced it.
 #[inline]
 pub(super) unsafe fn restore(previous: Handle) {
     if check_not_forked().is_ok() {

@@ -26,6 +26,7 @@ const PINNED_FOR_ALL: u32 =
     cust::sys::CU_MEMHOSTALLOC_PORTABLE | cust::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 /// The other modes would make allocations fail, on this thread or all, while a capture lasts.
 const CAPTURE_RELAXED: u32 = cust::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
+const NOT_CAPTURING: u32 = cust::sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
 
 pub(crate) struct Cuda {
     cards: Vec<Card>,
@@ -253,7 +254,14 @@ unsafe impl Backend for Cuda {
             let contexts = (self.card(dst.device)?.context()?, self.card(src.device)?.context()?);
             // SAFETY: each range is valid in the context given with it.
             return self.on(stream.device, || unsafe {
-                call!(cuMemcpyPeerAsync(to, contexts.0, from, contexts.1, bytes, queue))
+                let mut capture = 0;
+                call!(cuStreamIsCapturing(queue, &mut capture))?;
+                if capture == NOT_CAPTURING {
+                    call!(cuMemcpyPeerAsync(to, contexts.0, from, contexts.1, bytes, queue))
+                } else {
+                    // A graph cannot hold the peer call, only a copy between unified addresses.
+                    call!(cuMemcpyAsync(to, from, bytes, queue))
+                }
             });
         }
         // SAFETY: the ranges are valid, and of the kinds matched.

@@ -32,7 +32,7 @@ pub(super) fn check_not_forked() -> Result<()> {
 
 /// Whether the driver documents this code as leaving the context unusable.
 pub(super) fn is_sticky(code: u32) -> bool {
-    matches!(code, 700 | 702 | 710 | 714..=719)
+    matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
 
 pub(super) fn name_of(code: u32) -> String {
