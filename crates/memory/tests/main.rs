@@ -1,0 +1,15 @@
+//! The memory layer, on the simulator and on a real GPU.
+//!
+//! Tests that need a GPU are ignored, have `gpu` in their path, and fail if there is none.
+
+// In a folder, or Cargo would build each module as a program of its own.
+mod suite {
+    mod copies;
+    mod fill;
+    mod graphs;
+    mod kernels;
+    mod lifetimes;
+    mod ordering;
+    mod rig;
+    mod staging;
+}

@@ -1,0 +1,57 @@
+//! The kernels of `kernels/testing/ordering.cu`, and their twins for the simulator.
+
+use std::time::Duration;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use scull_memory::{Access, Result, Slice, SliceMut, Stream, run_host_kernel};
+use scull_platform::backend::KernelBackend;
+use scull_platform::{DeviceKernel, LaunchConfig};
+
+include!("../cubins/images.rs");
+
+const THREADS: u32 = 256;
+
+fn runs_cuda(stream: &Stream) -> bool {
+    stream.device().backend().kernel_backend() == KernelBackend::Cuda
+}
+
+/// What [`mix`] computes. Every result is odd.
+pub fn mix_on_host(target: &mut [u32], source: &[u32], salt: u32) {
+    for (to, from) in target.iter_mut().zip(source) {
+        *to = to.wrapping_mul(31).wrapping_add(from.wrapping_mul(6)).wrapping_add(salt) | 1;
+    }
+}
+
+/// Stirs `source` into `target`, so that the result shows the order of such calls.
+pub fn mix(
+    target: SliceMut<'_, u32>,
+    source: Slice<'_, u32>,
+    salt: u32,
+    stream: &Stream,
+) -> Result<()> {
+    assert_eq!(target.len(), source.len());
+    let arguments = [target.address(), source.address(), source.len() as u64, salt.into()];
+    let config = LaunchConfig::new(source.len().div_ceil(THREADS as usize) as u32, THREADS);
+    let accesses = [Access::update(target), Access::read(source)];
+    if !runs_cuda(stream) {
+        return run_host_kernel("mix", Some(stream), accesses, move |inputs, outputs| {
+            mix_on_host(cast_slice_mut(outputs[0]), cast_slice(inputs[0]), salt);
+            Ok(())
+        });
+    }
+    let kernel = DeviceKernel::new(&ORDERING, "mix");
+    // SAFETY: the arguments are the kernel's, and it stays within the two ranges.
+    unsafe { stream.submit("mix", &accesses, |queue| queue.launch(kernel, config, arguments)) }
+}
+
+/// Makes the stream's later work late. On the simulator all work is as late as it can be.
+pub fn delay(stream: &Stream, time: Duration) -> Result<()> {
+    if !runs_cuda(stream) {
+        return run_host_kernel("spin", Some(stream), [], |_, _| Ok(()));
+    }
+    let (kernel, config) = (DeviceKernel::new(&ORDERING, "spin"), LaunchConfig::new(1, 1));
+    // SAFETY: the argument is the kernel's, and it touches no memory.
+    unsafe {
+        stream.submit("spin", &[], |queue| queue.launch(kernel, config, time.as_nanos() as u64))
+    }
+}
