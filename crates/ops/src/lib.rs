@@ -1,0 +1,45 @@
+//! Scull's ops. Each gives the same bits on CPU and GPU, on every run and for any thread count.
+//!
+//! Make a context and call the op. On a GPU the call only queues work, so an error that depends
+//! on the data, such as a bad index, comes from the next wait or host read.
+//!
+//! ```
+//! use scull_ops::{ScatterGradOptions, scatter_grad};
+//! use scull_phi::{DenseTensor, DeviceContext};
+//!
+//! let context = DeviceContext::best()?;
+//! let index = DenseTensor::from_slice(&context, &[1], &[1_i64])?;
+//! let out_grad = DenseTensor::from_slice(&context, &[3], &[5.0_f32, 6.0, 7.0])?;
+//!
+//! let grads = scatter_grad(&context, &index, &out_grad, ScatterGradOptions::new())?;
+//! assert_eq!(grads.x_grad.to_vec::<f32>()?, [5.0, 0.0, 7.0]);
+//! assert_eq!(grads.updates_grad.to_vec::<f32>()?, [6.0]);
+//! # Ok::<(), scull_phi::Error>(())
+//! ```
+
+mod average;
+mod check;
+mod index;
+mod rows;
+mod scatter;
+
+#[cfg(feature = "cuda")]
+mod images {
+    include!("../cubins/images.rs");
+}
+
+pub use average::{
+    Accumulators, AverageState, AverageWindow, average_accumulates, average_accumulates_list,
+};
+pub use scatter::{
+    ScatterGradOptions, ScatterGrads, scatter_grad, scatter_grad_in_place, scatter_grad_into,
+};
+
+/// The ops as the registry knows them: for adding a kernel, or keeping one that was found.
+pub mod op {
+    pub use crate::average::op::{
+        AverageAccumulates, AverageAccumulatesArgs, AverageAccumulatesList,
+        AverageAccumulatesListArgs,
+    };
+    pub use crate::scatter::op::{OutGrad, ScatterGrad, ScatterGradArgs};
+}

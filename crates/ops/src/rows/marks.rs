@@ -1,0 +1,45 @@
+//! A set of row numbers or positions.
+
+use std::ops::Range;
+
+use scull_memory::Buffer;
+use scull_phi::Result;
+use scull_platform::Cpu;
+
+const WORD: usize = u64::BITS as usize;
+
+/// One bit for each number below a bound.
+pub(crate) struct Marks<'a>(&'a mut [u64]);
+
+impl Marks<'_> {
+    /// Lends an empty set. It comes from the cache, since fresh pages cost more than the marking.
+    pub(crate) fn with<R>(
+        bound: usize,
+        work: impl FnOnce(&mut Marks<'_>) -> Result<R>,
+    ) -> Result<R> {
+        work(&mut Marks(&mut Buffer::<u64, Cpu>::empty(&Cpu, bound.div_ceil(WORD))?.write()?))
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, number: usize) -> bool {
+        self.0[number / WORD] >> (number % WORD) & 1 == 1
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, number: usize) {
+        self.0[number / WORD] |= 1 << (number % WORD);
+    }
+
+    /// The members in `range`, in ascending order.
+    pub(crate) fn within(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        let words =
+            (range.start / WORD..range.end.div_ceil(WORD)).map(|word| (word * WORD, self.0[word]));
+        let members = words.flat_map(|(base, bits)| {
+            let non_zero = |bits: u64| (bits != 0).then_some(bits);
+            let remaining =
+                std::iter::successors(non_zero(bits), move |bits| non_zero(bits & (bits - 1)));
+            remaining.map(move |bits| base + bits.trailing_zeros() as usize)
+        });
+        members.filter(move |member| range.contains(member))
+    }
+}

@@ -1,0 +1,126 @@
+//! The gradient of `scatter`.
+
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+pub(crate) mod op;
+
+use scull_phi::{DenseTensor, DeviceContext, Result, Shape, TensorView, TensorViewMut};
+
+use self::op::{OutGrad, ScatterGrad, ScatterGradArgs};
+
+/// How the forward `scatter` was called, and which gradient is wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ScatterGradOptions {
+    overwrite: bool,
+    exact: bool,
+    updates_shape: Option<Shape>,
+}
+
+impl Default for ScatterGradOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ScatterGradOptions {
+    /// Paddle's gradient of an overwriting scatter with one update for each index.
+    pub const fn new() -> Self {
+        Self { overwrite: true, exact: false, updates_shape: None }
+    }
+
+    /// Whether the scatter overwrote rows, or added into them. It matters only with
+    /// [`exact`](Self::exact).
+    #[must_use]
+    pub const fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// With `true`, an update that a later duplicate overwrote gets a zero gradient. That is the
+    /// true derivative; Paddle gives such an update the gradient of its row.
+    #[must_use]
+    pub const fn exact(self, exact: bool) -> Self {
+        Self { exact, ..self }
+    }
+
+    /// The shape of the scatter's `updates`, if it had more rows than the index. The surplus
+    /// rows get a zero gradient.
+    #[must_use]
+    pub const fn updates_shape(self, shape: Shape) -> Self {
+        Self { updates_shape: Some(shape), ..self }
+    }
+
+    /// Whether overwritten updates get a zero gradient.
+    pub const fn zeroes_overwritten(&self) -> bool {
+        self.overwrite && self.exact
+    }
+}
+
+/// The two results of [`scatter_grad`].
+#[derive(Debug)]
+pub struct ScatterGrads {
+    /// `out_grad` with every indexed row set to zero.
+    pub x_grad: DenseTensor,
+    /// Row `k` is `out_grad[index[k]]`.
+    pub updates_grad: DenseTensor,
+}
+
+/// Both gradients of `out = scatter(x, index, updates)`.
+///
+/// `out_grad` is `[R, ...]` of f16, bf16, f32, f64, i32 or i64. `index` is `[N]`, `[N, 1]` or a
+/// scalar, of i32 or i64, with values in `-R..R`. If `out_grad` has no elements, `updates_grad` is
+/// zeros, and neither the type nor the values of the index are looked at.
+///
+/// # Errors
+/// A value outside `-R..R` is an [`Error::BadIndex`](scull_phi::Error::BadIndex). On a device it
+/// comes from the next wait or host read. The outputs are then still written, as if that position
+/// named no row.
+#[inline]
+pub fn scatter_grad<'a>(
+    context: &DeviceContext,
+    index: impl Into<TensorView<'a>>,
+    out_grad: impl Into<TensorView<'a>>,
+    options: ScatterGradOptions,
+) -> Result<ScatterGrads> {
+    let (index, out_grad) = (index.into(), out_grad.into());
+    let updates_shape = match options.updates_shape {
+        Some(shape) => shape,
+        None => op::usual_updates_shape(index.shape(), out_grad.shape())?,
+    };
+    let empty = |shape: &Shape| {
+        Ok(DenseTensor::empty(context, out_grad.dtype(), shape)?.with_layout(out_grad.layout()))
+    };
+    let mut grads =
+        ScatterGrads { x_grad: empty(out_grad.shape())?, updates_grad: empty(&updates_shape)? };
+    let (x_grad, updates_grad) = (grads.x_grad.view_mut(), grads.updates_grad.view_mut());
+    scatter_grad_into(context, index, out_grad, Some(x_grad), Some(updates_grad), options)?;
+    Ok(grads)
+}
+
+/// [`scatter_grad`] into given tensors. A gradient that is `None` is not computed.
+#[inline]
+pub fn scatter_grad_into<'a>(
+    context: &DeviceContext,
+    index: impl Into<TensorView<'a>>,
+    out_grad: impl Into<TensorView<'a>>,
+    x_grad: Option<TensorViewMut<'a>>,
+    updates_grad: Option<TensorViewMut<'a>>,
+    options: ScatterGradOptions,
+) -> Result<()> {
+    let out_grad = OutGrad::Kept { out_grad: out_grad.into(), x_grad };
+    context.call::<ScatterGrad>(ScatterGradArgs::new(index.into(), out_grad, updates_grad, options))
+}
+
+/// [`scatter_grad`] that turns `grad` from `out_grad` into `x_grad`, and so touches only the
+/// indexed rows. With a bad index, `grad` stays as it was.
+#[inline]
+pub fn scatter_grad_in_place<'a>(
+    context: &DeviceContext,
+    index: impl Into<TensorView<'a>>,
+    grad: impl Into<TensorViewMut<'a>>,
+    updates_grad: Option<TensorViewMut<'a>>,
+    options: ScatterGradOptions,
+) -> Result<()> {
+    let out_grad = OutGrad::InPlace(grad.into());
+    context.call::<ScatterGrad>(ScatterGradArgs::new(index.into(), out_grad, updates_grad, options))
+}

@@ -1,0 +1,110 @@
+// The gradient of scatter. crates/ops/src/scatter/cuda.rs decides which jobs share a launch.
+
+#include "rows.cuh"
+
+namespace scull {
+
+constexpr u32 kIndicesPerThread = 4;
+
+// The first `check_blocks` blocks check the index, the next `take_blocks` write updates_grad,
+// and the rest write x_grad.
+struct ScatterGradArgs {
+  Index index;
+  RowLength length;
+  const void* out_grad;
+  void* x_grad;
+  void* updates_grad;
+  u64 updates_units;
+  // The check fills these three. Each starts as zeros, and may be null.
+  u32* marks;    // a bit for each indexed row
+  u32* winners;  // for each row, one more than its last position
+  u32* has_bad_index;
+  u32 check_blocks;
+  u32 take_blocks;
+  FaultSink sink;
+};
+
+SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
+  const Index& index = args.index;
+  const u64 first = tile * kRowThreads * kIndicesPerThread + threadIdx.x;
+  i64 values[kIndicesPerThread];
+#pragma unroll
+  for (u32 step = 0; step < kIndicesPerThread; ++step) {
+    const u64 position = first + step * kRowThreads;
+    values[step] = position < index.count ? index.value(position) : 0;
+  }
+  bool is_bad = false;
+#pragma unroll
+  for (u32 step = 0; step < kIndicesPerThread; ++step) {
+    const u64 position = first + step * kRowThreads, row = index.row_of(values[step]);
+    is_bad |= row == kNoRow;
+    if (position >= index.count || row == kNoRow) continue;
+    if (args.marks) {
+      u32* word = args.marks + row / 32;
+      const u32 bit = 1u << row % 32;
+      // Atomics on one word run one at a time. With more indices than rows, most are needless.
+      if (index.count <= index.rows || !(*const_cast<volatile u32*>(word) & bit))
+        atomicOr(word, bit);
+    }
+    if (args.winners) atomicMax(args.winners + row, static_cast<u32>(position + 1));
+  }
+  if (any_lane(is_bad)) {
+    if (args.has_bad_index) *args.has_bad_index = 1;
+    report_bad_index(index, args.sink);
+  }
+}
+
+// With a short index, each block marks its own rows, which saves two launches.
+template <typename Unit>
+SCULL_DEVICE RowMarks mark_own_rows(u64 tile, const ScatterGradArgs& args) {
+  using Grid = VectorGrid<Unit>;
+  constexpr u32 kMostRows = kCopyTileVectors * Grid::kUnits;
+  __shared__ u32 words[kMostRows / 32];
+  const Grid grid(static_cast<const Unit*>(args.x_grad), 0);
+  const u64 first_row =
+      tile == 0 ? 0 : args.length.locate(grid.first_unit(tile * kCopyTileVectors)).row;
+  for (u32 word = threadIdx.x; word < kMostRows / 32; word += kRowThreads) words[word] = 0;
+  __syncthreads();
+  for (u32 position = threadIdx.x; position < args.index.count; position += kRowThreads) {
+    const u64 row = args.index.row_of(args.index.value(position)), bit = row - first_row;
+    if (row != kNoRow && bit < kMostRows) atomicOr(words + bit / 32, 1u << bit % 32);
+  }
+  __syncthreads();
+  return {words, first_row};
+}
+
+template <typename Unit>
+SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
+  const Unit* out_grad = static_cast<const Unit*>(args.out_grad);
+  if (blockIdx.x < args.check_blocks) return check_and_mark(blockIdx.x, args);
+  u32 tile = blockIdx.x - args.check_blocks;
+  if (tile < args.take_blocks) {
+    return take_rows(tile, out_grad, args.index, args.winners, args.length,
+                     static_cast<Unit*>(args.updates_grad), args.updates_units);
+  }
+  tile -= args.take_blocks;
+  const RowMarks marks = args.marks ? RowMarks{args.marks, 0} : mark_own_rows<Unit>(tile, args);
+  copy_unmarked_rows(tile, out_grad, marks, args.length, static_cast<Unit*>(args.x_grad),
+                     args.index.rows * args.length.units);
+}
+
+template <typename Unit>
+SCULL_DEVICE void scatter_grad_in_place(const ScatterGradArgs& args) {
+  if (*args.has_bad_index) return;
+  zero_rows(blockIdx.x, args.index, args.length, static_cast<Unit*>(args.x_grad));
+}
+
+#define SCULL_SCATTER_GRAD(bytes, Unit)                                       \
+  SCULL_KERNEL(scatter_grad_##bytes, kRowThreads, ScatterGradArgs) {          \
+    scatter_grad<Unit>(args);                                                 \
+  }                                                                           \
+  SCULL_KERNEL(scatter_grad_in_place_##bytes, kRowThreads, ScatterGradArgs) { \
+    scatter_grad_in_place<Unit>(args);                                        \
+  }
+
+SCULL_SCATTER_GRAD(2, u16)
+SCULL_SCATTER_GRAD(4, u32)
+SCULL_SCATTER_GRAD(8, u64)
+SCULL_SCATTER_GRAD(16, Vector)
+
+}  // namespace scull
