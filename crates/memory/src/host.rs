@@ -57,9 +57,11 @@ pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Clai
     let Some(device) = allocation.place.owner() else { return Ok(Claim::on_nothing()) };
     device.check_usable()?;
     let writes = mode != AccessMode::Read;
-    let counted_in = allocation.is_in_graph().then_some(allocation);
+    let shared = allocation.is_in_graph().then_some(allocation);
+    // A wait for device memory lends nothing, so it must not make a replay fail.
+    let counted_in = shared.filter(|_| allocation.place.is_host());
     let (claim, pending) = {
-        let _gate = counted_in.map(|allocation| allocation.pass_gate(writes));
+        let _gate = shared.map(|allocation| allocation.pass_gate(writes));
         let uses = &mut *allocation.uses.lock();
         if counted_in.is_some() {
             *(if writes { &mut uses.host_writers } else { &mut uses.host_readers }) += 1;
@@ -84,14 +86,10 @@ pub(crate) fn claim<'a>(
         return Err(Error::mismatch(op, "the place", "host memory", region.place()));
     }
     region.check_written(op, mode)?;
-    let Some(owner) = region.owner.filter(|_| region.bytes > 0) else {
-        return Ok(Claim::on_nothing());
-    };
-    let claim = wait_for(owner, mode)?;
-    if mode == AccessMode::Write {
-        owner.set_written();
+    match region.owner.filter(|_| region.bytes > 0) {
+        Some(owner) => wait_for(owner, mode),
+        None => Ok(Claim::on_nothing()),
     }
-    Ok(claim)
 }
 
 /// A `&[T]` into host memory. No graph can be replayed over it while it lives.
@@ -146,11 +144,11 @@ impl<'a, T: Pod, P: PlaceKind> SliceMut<'a, T, P> {
     /// With [`AccessMode::Write`], the caller must go on to write every element.
     pub(crate) fn borrow_for(self, op: &'static str, mode: AccessMode) -> Result<HostMut<'a, T>> {
         debug_assert_ne!(mode, AccessMode::Read);
-        Ok(HostMut {
-            region: self.region,
-            claim: claim(op, self.region, mode)?,
-            borrow: PhantomData,
-        })
+        let claim = claim(op, self.region, mode)?;
+        if mode == AccessMode::Write && self.region.is_whole() {
+            self.region.owner.inspect(|owner| owner.set_written());
+        }
+        Ok(HostMut { region: self.region, claim, borrow: PhantomData })
     }
 }
 

@@ -4,7 +4,7 @@ use scull_platform::backend::{AccessMode, Footprint, HostKernel, KernelBackend};
 use scull_platform::{Cpu, Result};
 use smallvec::SmallVec;
 
-use crate::{Access, Buffer, Slice, SliceMut, Stream, StreamCopyFrom, host};
+use crate::{Access, Buffer, CopyFrom, Slice, SliceMut, Stream, StreamCopyFrom, host};
 
 type List<T> = SmallVec<[T; 8]>;
 
@@ -72,11 +72,8 @@ unsafe fn call(operands: &[Operand], body: Body<'_>) -> Result<()> {
 
 /// The outer error means that `body` did not run.
 fn run_now(op: &'static str, accesses: &[Access<'_>], body: Body<'_>) -> Result<Result<()>> {
-    // Claiming a write marks it as written, so those come last, once nothing else can fail.
-    let (fills, others): (List<_>, List<_>) =
-        accesses.iter().partition(|access| access.fills_allocation());
     let mut claims = List::new();
-    for access in others.into_iter().chain(fills) {
+    for access in accesses {
         let claim = host::claim(op, access.region, access.mode)?;
         if access.mode != AccessMode::Write {
             claim.report()?;
@@ -84,7 +81,10 @@ fn run_now(op: &'static str, accesses: &[Access<'_>], body: Body<'_>) -> Result<
         claims.push(claim);
     }
     // SAFETY: the accesses hold the borrows, and the claims keep devices away.
-    Ok(unsafe { call(&operands(accesses), body) })
+    let outcome = unsafe { call(&operands(accesses), body) };
+    let filled = accesses.iter().filter(|access| access.fills_allocation());
+    filled.filter_map(Access::allocation).for_each(|allocation| allocation.set_written());
+    Ok(outcome)
 }
 
 fn run_later(
@@ -124,10 +124,11 @@ fn run_on_copies(
     stream.live(op)?;
     let mut copies = Vec::with_capacity(accesses.len());
     for access in accesses {
+        access.check_reachable(op, stream.device())?;
         access.region.check_written(op, access.mode)?;
         let mut copy = Buffer::<u8, Cpu>::empty(&Cpu, access.region.bytes)?;
         if access.mode != AccessMode::Write {
-            copy.copy_from_on(&Slice::<u8>::new(access.region), stream)?;
+            transfer(copy.view_mut().into_bytes(), Slice::new(access.region), stream)?;
         }
         copies.push(copy);
     }
@@ -137,7 +138,16 @@ fn run_on_copies(
         .map(|(copy, access)| Access::new(copy.view_mut().region, access.mode));
     let outcome = run_now(op, &on_host.collect::<List<_>>(), body)?;
     for (copy, access) in copies.iter().zip(accesses).filter(|(_, access)| access.writes()) {
-        SliceMut::<u8>::new(access.region).copy_from_on(copy, stream)?;
+        transfer(SliceMut::new(access.region), copy.view().into_bytes(), stream)?;
     }
     outcome
+}
+
+/// Pinned memory and a peer's have no copy to the host on this stream, so theirs blocks.
+fn transfer(mut to: SliceMut<'_, u8>, from: Slice<'_, u8>, stream: &Stream) -> Result<()> {
+    if to.place().device().or(from.place().device()) == Some(stream.device()) {
+        to.copy_from_on(&from, stream)
+    } else {
+        to.copy_from(&from)
+    }
 }
