@@ -24,6 +24,10 @@
 //! # Ok::<(), scull_platform::Error>(())
 //! ```
 
+// The unit tests share their kernels with the integration tests, which name the crate.
+#[cfg(test)]
+extern crate self as scull_memory;
+
 mod access;
 mod allocation;
 mod allocator;
@@ -39,6 +43,8 @@ mod host;
 mod host_kernel;
 mod order;
 mod queue;
+#[cfg(test)]
+mod random_programs;
 mod region;
 mod slice;
 mod stream;

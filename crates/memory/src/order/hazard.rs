@@ -34,7 +34,6 @@ impl Hazard {
 
     /// Takes one kind of wait out, on this thread.
     #[cfg(test)]
-    #[allow(dead_code)]
     pub(crate) fn ignore(hazard: Option<Self>) {
         IGNORED.set(hazard);
     }
