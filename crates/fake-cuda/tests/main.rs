@@ -1,0 +1,17 @@
+//! The CUDA backend against the fake driver. Each scenario runs in a process of its own.
+#![cfg(target_os = "linux")]
+
+// In a folder, or Cargo would build each module as a program of its own.
+mod suite {
+    mod contexts;
+    mod copies;
+    mod devices;
+    mod failures;
+    mod graphs;
+    mod kernels;
+    mod pools;
+    mod process;
+    mod rules;
+    mod scenario;
+    mod workload;
+}

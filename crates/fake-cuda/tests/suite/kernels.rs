@@ -1,0 +1,85 @@
+//! Choosing, loading and launching a kernel.
+
+use rstest::rstest;
+use scull_fake_cuda::{Card, Launch, Machine, code};
+use scull_memory::Stream;
+use scull_platform::{Error, Gpu, LaunchConfig};
+
+use super::scenario::{scenario, two_cards};
+use super::workload::{launch, launch_with};
+
+fn card(capability: (u32, u32)) -> Card {
+    Card { capability, ..Card::default() }
+}
+
+#[test]
+fn c12_each_device_of_a_mixed_machine_gets_its_own_image() {
+    let capabilities = [(7, 5), (8, 6), (8, 9), (9, 0), (10, 3), (12, 1), (13, 0)];
+    scenario(Machine::new(capabilities.map(card)), |driver| {
+        (0..7).try_for_each(|number| launch(&Stream::new(Gpu::new(number)?)?, "scale"))?;
+        let targets: Vec<_> = driver.launches().into_iter().map(|launch| launch.target).collect();
+        assert_eq!(targets, ["sm_75", "sm_80", "sm_80", "sm_90", "sm_100", "sm_120", "compute_75"]);
+        Ok(())
+    });
+}
+
+#[rstest]
+#[case::old_device((7, 0), (12, 9), "capability 7.0 with a driver for CUDA 12.9")]
+#[case::too_old_for_cubins((8, 6), (11, 8), "capability 8.6 with a driver for CUDA 11.8")]
+#[case::too_old_for_ptx((13, 0), (12, 8), "capability 13.0 with a driver for CUDA 12.8")]
+fn c12_no_image_is_an_error_that_names_both_sides(
+    #[case] capability: (u32, u32),
+    #[case] version: (u32, u32),
+    #[case] machine: &str,
+) {
+    scenario(Machine::new([card(capability)]).version(version.0, version.1), |driver| {
+        let error = launch(&Stream::new(Gpu::first()?)?, "scale").unwrap_err().to_string();
+        let parts = [machine, "sm_75 (CUDA 12.0 or newer)", "compute_75 (CUDA 12.9 or newer)"];
+        assert!(parts.iter().all(|part| error.contains(part)), "{error}");
+        assert_eq!(driver.devices_called("cuModuleLoadDataEx"), []);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_image_is_loaded_once_on_each_device() {
+    scenario(two_cards(), |driver| {
+        let streams = [Stream::new(Gpu::new(0)?)?, Stream::new(Gpu::new(1)?)?];
+        for name in ["scale", "shift"].repeat(2) {
+            streams.iter().try_for_each(|stream| launch(stream, name))?;
+        }
+        assert_eq!(driver.devices_called("cuModuleLoadDataEx"), [0, 1]);
+        assert_eq!(driver.devices_called("cuModuleGetFunction"), [0, 1, 0, 1]);
+        assert_eq!(driver.launches().len(), 8);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_launch_passes_on_its_grid_and_arguments_unless_it_is_empty() {
+    scenario(two_cards(), |driver| {
+        let stream = Stream::new(Gpu::new(1)?)?;
+        let (grid, block) = ([2, 3, 4], [5, 6, 7]);
+        launch_with(&stream, "shift", LaunchConfig::new(0, 32))?;
+        launch_with(&stream, "shift", LaunchConfig::new_3d(grid, [5, 0, 7]))?;
+        launch_with(&stream, "shift", LaunchConfig::new_3d(grid, block).with_shared_bytes(8))?;
+        let (target, kernel, arguments) = ("sm_90".into(), "shift".into(), vec![1, 2, 3, 4]);
+        let expected =
+            Launch { device: 1, target, kernel, grid, block, shared_bytes: 8, arguments };
+        assert_eq!(driver.launches(), [expected]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_bad_name_is_an_error_and_the_image_still_serves() {
+    scenario(two_cards(), |driver| {
+        let stream = Stream::new(Gpu::first()?)?;
+        let absent = launch(&stream, "absent");
+        assert!(matches!(absent, Err(Error::Driver { code: code::NOT_FOUND, .. })), "{absent:?}");
+        assert!(matches!(launch(&stream, "sca\0le"), Err(Error::InvalidArgument { .. })));
+        launch(&stream, "scale")?;
+        assert_eq!(driver.launches().len(), 1);
+        Ok(())
+    });
+}
