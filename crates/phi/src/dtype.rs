@@ -3,7 +3,6 @@
 use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
-use half::{bf16, f16};
 
 /// A truth value in one byte. Any byte but 0 is true, so unlike `bool` it can hold whatever a
 /// device wrote.
@@ -102,8 +101,8 @@ element_types! {
     I16, i16, "i16";
     I32, i32, "i32";
     I64, i64, "i64";
-    F16, f16, "f16";
-    BF16, bf16, "bf16";
+    F16, half::f16, "f16";
+    BF16, half::bf16, "bf16";
     F32, f32, "f32";
     F64, f64, "f64";
 }
