@@ -1,0 +1,20 @@
+//! The tensor layer, on the CPU, on the simulator and on a real GPU.
+//!
+//! Tests that need a GPU are ignored, have `gpu` in their path, and fail if there is none.
+
+// In a folder, or Cargo would build each module as a program of its own.
+mod suite {
+    mod contexts;
+    mod copies;
+    mod debug;
+    mod dtypes;
+    mod fallback;
+    mod fills;
+    mod log;
+    mod ops;
+    mod registry;
+    mod rig;
+    mod shapes;
+    mod tensors;
+    mod views;
+}
