@@ -2,7 +2,7 @@
 
 use scull_platform::{Error, Gpu};
 
-#[link(name = "cuda")]
+// cust links `-lcuda`. Naming it here would put it ahead of the forwarders, and hide a clash.
 unsafe extern "C" {
     /// Scull never calls this one.
     fn cuCtxGetDevice(device: *mut i32) -> u32;
