@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use scull_platform::Result;
 
+use super::size::Tier;
 use super::source::Segment;
 use crate::order::Stamps;
 
@@ -13,7 +14,7 @@ pub(crate) struct Block {
     pub(super) bytes: usize,
     /// The address of its segment.
     segment: u64,
-    is_for_small: bool,
+    tier: Tier,
     /// Work that may still touch it.
     pub(crate) stamps: Stamps,
 }
@@ -23,8 +24,8 @@ impl Block {
         self.address + self.bytes as u64
     }
 
-    fn size_key(&self) -> (bool, usize, u64) {
-        (self.is_for_small, self.bytes, self.address)
+    fn size_key(&self) -> (Tier, usize, u64) {
+        (self.tier, self.bytes, self.address)
     }
 
     /// Appends the block that follows it.
@@ -38,33 +39,27 @@ impl Block {
 pub(super) struct Arena {
     segments: BTreeMap<u64, Segment>,
     by_address: BTreeMap<u64, Block>,
-    by_size: BTreeSet<(bool, usize, u64)>,
+    by_size: BTreeSet<(Tier, usize, u64)>,
 }
 
 impl Arena {
     /// Takes in a new segment, and returns its first `bytes`.
-    pub(super) fn add_segment(
-        &mut self,
-        segment: Segment,
-        is_for_small: bool,
-        bytes: usize,
-    ) -> Block {
+    pub(super) fn add_segment(&mut self, segment: Segment, tier: Tier, bytes: usize) -> Block {
         let Segment { address, bytes: whole, .. } = segment;
         self.segments.insert(address, segment);
         let stamps = Stamps::default();
-        self.split(Block { address, bytes: whole, segment: address, is_for_small, stamps }, bytes)
+        self.split(Block { address, bytes: whole, segment: address, tier, stamps }, bytes)
     }
 
     /// Cuts `bytes` from the smallest free block that `accept` likes.
     pub(super) fn take(
         &mut self,
-        from_small: bool,
+        tier: Tier,
         bytes: usize,
         mut accept: impl FnMut(&Stamps) -> Result<bool>,
     ) -> Result<Option<Block>> {
         let mut found = None;
-        for &(_, _, address) in
-            self.by_size.range((from_small, bytes, 0)..=(from_small, usize::MAX, u64::MAX))
+        for &(_, _, address) in self.by_size.range((tier, bytes, 0)..=(tier, usize::MAX, u64::MAX))
         {
             if accept(&self.by_address[&address].stamps)? {
                 found = Some(address);

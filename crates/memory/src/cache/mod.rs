@@ -14,12 +14,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::{Mutex, MutexGuard};
 use scull_platform::{Error, Result};
+use smallvec::SmallVec;
 
 use self::arena::Arena;
 pub(crate) use self::arena::Block;
 pub(crate) use self::intent::Intent;
 use self::intent::Prober;
 use self::recent::Recent;
+use self::size::Tier;
 pub(crate) use self::source::Source;
 use crate::order::Hazard;
 
@@ -99,26 +101,38 @@ impl Cache {
         if let Some(block) = self.take_ready(bytes, intent)? {
             return Ok(Some(block));
         }
-        let is_small = size::is_small(bytes);
+        let (tier, allowance) = (Tier::of(bytes), self.allowance(bytes));
         let reserved = self.reserved.load(Relaxed);
-        let segment = size::segment_for(bytes, reserved);
-        let allowance = self.allowance(bytes);
-        if reserved.saturating_add(segment) > allowance {
-            // Waiting for a block's last owner is better than hoarding memory.
-            if let Some(block) = self.gathered().take(is_small, bytes, |_| Ok(true))? {
+        if reserved.saturating_add(size::segment_for(bytes, reserved, 0)) > allowance {
+            // Waiting for a block's last owner is better than hoarding memory. A block does no harm
+            // among smaller ones.
+            let tiers = Tier::ALL.into_iter().rev().filter(|&other| other <= tier);
+            if let Some(block) = self.take_any(tiers, bytes)? {
                 return Ok(Some(block));
             }
-            self.release_idle(allowance.saturating_sub(segment), intent)?;
+            // Idle segments that are too small make way for one of the full size.
+            let wanted = size::segment_for(bytes, reserved, usize::MAX);
+            self.release_idle(allowance.saturating_sub(wanted), intent)?;
         }
+        let reserved = self.reserved.load(Relaxed);
+        let segment = size::segment_for(bytes, reserved, allowance.saturating_sub(reserved));
         if let Some(block) = self.grow(segment, bytes)? {
             return Ok(Some(block));
         }
-        for from_small in [is_small, !is_small] {
-            if let Some(block) = self.gathered().take(from_small, bytes, |_| Ok(true))? {
-                return Ok(Some(block));
-            }
+        match self.take_any([tier].into_iter().chain(Tier::ALL), bytes)? {
+            None => self.trim_and_grow(bytes, intent),
+            found => Ok(found),
         }
-        self.trim_and_grow(bytes, intent)
+    }
+
+    /// A free block, with work in flight or not, from the first of these tiers that has one.
+    fn take_any(
+        &self,
+        mut tiers: impl Iterator<Item = Tier>,
+        bytes: usize,
+    ) -> Result<Option<Block>> {
+        let mut arena = self.gathered();
+        tiers.find_map(|tier| arena.take(tier, bytes, |_| Ok(true)).transpose()).transpose()
     }
 
     /// A free block that makes its user wait for nothing.
@@ -130,11 +144,19 @@ impl Cache {
         {
             return Ok(Some(own.remove(oldest)));
         }
+        // The best fit may lie on the shelf, and to cut up a larger block instead fragments a cache.
+        let tier = Tier::of(bytes);
+        let needs_best_fit = tier != Tier::Small && self.reserved.load(Relaxed) > FREE_GROWTH;
+        let is_rival = |block: &mut Block| needs_best_fit && Tier::of(block.bytes) == tier;
+        let rivals: SmallVec<[Block; 4]> = own.extract_if(.., is_rival).collect();
         drop(own);
-        let mut take = |arena: &mut Arena| {
-            arena.take(size::is_small(bytes), bytes, |stamps| prober.is_ready(stamps))
-        };
-        let found = take(&mut self.arena.lock())?;
+
+        let mut take =
+            |arena: &mut Arena| arena.take(tier, bytes, |stamps| prober.is_ready(stamps));
+        let mut arena = self.arena.lock();
+        rivals.into_iter().for_each(|block| arena.put(block));
+        let found = take(&mut arena)?;
+        drop(arena);
         if found.is_some() { Ok(found) } else { take(&mut self.gathered()) }
     }
 
@@ -185,7 +207,7 @@ impl Cache {
             bytes = segment_bytes,
             "reserved a segment"
         );
-        Ok(Some(self.arena.lock().add_segment(segment, size::is_small(bytes), bytes)))
+        Ok(Some(self.arena.lock().add_segment(segment, Tier::of(bytes), bytes)))
     }
 
     fn release_idle(&self, target: usize, intent: Intent<'_>) -> Result<()> {

@@ -5,9 +5,24 @@ use scull_platform::backend::ALIGNMENT;
 /// Drivers map memory in pages of this size.
 pub(super) const PAGE: usize = 2 << 20;
 
-/// Smaller blocks have segments of their own, so that one of them cannot pin a large segment.
-pub(super) fn is_small(bytes: usize) -> bool {
-    bytes < PAGE / 8
+/// Each tier has segments of its own, so that a small block cannot pin or divide a large one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tier {
+    Small,
+    Medium,
+    Large,
+}
+
+impl Tier {
+    pub(super) const ALL: [Self; 3] = [Self::Small, Self::Medium, Self::Large];
+
+    pub(super) fn of(bytes: usize) -> Self {
+        match bytes {
+            _ if bytes < PAGE / 8 => Self::Small,
+            _ if bytes < PAGE * 2 => Self::Medium,
+            _ => Self::Large,
+        }
+    }
 }
 
 /// Sixteen classes to a doubling, so at most a sixteenth is wasted, and never more than a page.
@@ -17,9 +32,13 @@ pub(super) fn class_of(bytes: usize) -> Option<usize> {
     Some(bytes.checked_add(step - 1)? & !(step - 1))
 }
 
-/// The segment to get for a block. It grows with the cache, since free blocks merge only within
-/// one segment.
-pub(super) fn segment_for(block: usize, reserved: usize) -> usize {
-    let wanted = if is_small(block) { block } else { block.max(reserved / 16) };
-    wanted.checked_next_multiple_of(PAGE).unwrap_or(block)
+/// The segment to get for a block. It grows with the cache, as far as there is `room`, since free
+/// blocks merge only within one segment.
+pub(super) fn segment_for(block: usize, reserved: usize, room: usize) -> usize {
+    let wanted = match Tier::of(block) {
+        Tier::Small => 0,
+        Tier::Medium => reserved / 32,
+        Tier::Large => reserved / 4,
+    };
+    wanted.min(room).max(block).checked_next_multiple_of(PAGE).unwrap_or(block)
 }
