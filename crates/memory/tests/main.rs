@@ -4,12 +4,21 @@
 
 // In a folder, or Cargo would build each module as a program of its own.
 mod suite {
+    mod allocator;
+    mod buffers;
+    mod churn;
+    mod compile_fail;
+    mod completion;
     mod copies;
+    mod failures;
+    mod faults;
     mod fill;
     mod graphs;
+    mod host_kernels;
     mod kernels;
     mod lifetimes;
     mod ordering;
     mod rig;
     mod staging;
+    mod threads;
 }

@@ -9,7 +9,7 @@ use scull_memory::{Buffer, Error, Stream, StreamCopyFrom};
 use scull_sim::Sim;
 
 use super::kernels::{mix, mix_on_host};
-use super::rig::{Rig, assert_fails, real, simulated, simulated_without_graphs};
+use super::rig::{Rig, assert_fails, real, simulated, simulated_without_graphs, stall};
 
 macro_rules! on_every_kind_of_graph {
     ($($test:ident,)*) => {
@@ -233,6 +233,25 @@ fn replays_race_with_ordinary_use(rig: Rig) -> Result<()> {
     })?;
     graph.replay(&stream)?;
     assert_eq!(output.to_vec()?, total.to_vec()?);
+    rig.check()
+}
+
+#[test]
+fn a_wait_for_a_device_buffer_is_no_borrow() -> Result<()> {
+    let rig = simulated();
+    let (sim, stream, mut buffer) = (rig.sim().unwrap(), rig.stream()?, rig.upload(&[0])?);
+    let (graph, ()) = stream.capture(|s| buffer.view_mut().fill_on(1, s))?;
+    let (stall, waits) = (stall(sim, &stream)?, sim.stats().host_waits());
+    graph.replay(&stream)?;
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| buffer.synchronize());
+        while sim.stats().host_waits() == waits {
+            thread::yield_now();
+        }
+        let replayed = graph.replay(&stream);
+        drop(stall);
+        waiter.join().unwrap().and(replayed)
+    })?;
     rig.check()
 }
 

@@ -1,0 +1,12 @@
+use scull_memory::{Buffer, Result, Stream};
+use scull_platform::Gpu;
+
+fn submit(stream: &Stream) -> Result<()> {
+    stream.submit("op", &[], |_| Ok(()))
+}
+
+fn foreign_memory(gpu: &Gpu) -> Result<Buffer<u8, Gpu>> {
+    Buffer::from_raw(gpu, 256, 1)
+}
+
+fn main() {}
