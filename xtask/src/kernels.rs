@@ -19,6 +19,8 @@ enum Set {
     Ops,
     /// The kernels that only tests use
     Testing,
+    /// The kernels of the runtime benchmarks
+    Bench,
 }
 
 impl Set {
@@ -26,6 +28,7 @@ impl Set {
         match self {
             Self::Ops => ("kernels", "crates/ops/cubins"),
             Self::Testing => ("kernels/testing", "crates/memory/tests/cubins"),
+            Self::Bench => ("kernels/bench", "crates/bench/cubins"),
         }
     }
 }

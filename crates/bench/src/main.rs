@@ -1,0 +1,90 @@
+//! Times Scull on the workloads that `peers/peers.py` times PyTorch and JAX on.
+
+mod average;
+mod data;
+#[cfg(target_os = "linux")]
+mod runtime;
+mod scatter_grad;
+mod timing;
+mod transfers;
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use scull_memory::Allocator;
+use scull_phi::DeviceContext;
+
+use crate::timing::{Timing, Workload};
+
+#[derive(Parser)]
+#[command(about = "Times Scull on the first GPU, or on the CPU if there is none")]
+struct Options {
+    /// Run only the workloads whose names start with one of these
+    #[arg(value_name = "PREFIX")]
+    prefixes: Vec<String>,
+    /// Write a line of JSON for each workload to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+fn workloads(context: &DeviceContext) -> Vec<Workload> {
+    let mut all: Vec<Workload> = average::workloads().chain(scatter_grad::workloads()).collect();
+    if context.stream().is_some() {
+        all.extend(transfers::workloads());
+        #[cfg(target_os = "linux")]
+        all.extend(runtime::workloads());
+    }
+    all
+}
+
+fn run(options: &Options) -> Result<()> {
+    let context = DeviceContext::best()?;
+    let device =
+        context.place().device().map_or(Ok("cpu"), |gpu| gpu.info().map(|info| info.name()))?;
+    let mut chosen = workloads(&context);
+    let names: Vec<String> = chosen.iter().map(|workload| workload.name.clone()).collect();
+    let is_chosen = |name: &str| options.prefixes.iter().any(|prefix| name.starts_with(prefix));
+    chosen.retain(|workload| options.prefixes.is_empty() || is_chosen(&workload.name));
+    ensure!(
+        !chosen.is_empty(),
+        "no workload on {device} has such a name; there are: {}",
+        names.join(" ")
+    );
+    let create = |path: &PathBuf| {
+        File::create(path).with_context(|| format!("could not write {}", path.display()))
+    };
+    let mut json = options.json.as_ref().map(create).transpose()?;
+
+    let bytes_per_us = timing::copy_bandwidth(&context)?;
+    println!("{device}, copy {:.0} GB/s", bytes_per_us / 1e3);
+    for Workload { name, measure } in chosen {
+        Allocator::of(context.place()).trim()?;
+        let Timing { us, fewest_bytes } = measure(&context).with_context(|| name.clone())?;
+        let floor_us = fewest_bytes as f64 / bytes_per_us;
+        let share = if fewest_bytes == 0 {
+            String::new()
+        } else {
+            format!("{:6.0}% of the floor", 100.0 * floor_us / us)
+        };
+        println!("{name:24}{us:12.3} us{share}");
+        if let Some(file) = &mut json {
+            let line = serde_json::json!({"workload": name, "device": device, "us": us, "floor_us": floor_us});
+            writeln!(file, "{line}")?;
+        }
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run(&Options::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
