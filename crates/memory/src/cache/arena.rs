@@ -69,6 +69,11 @@ impl Arena {
         Ok(found.and_then(|address| self.remove(address)).map(|block| self.split(block, bytes)))
     }
 
+    pub(super) fn free_bytes(&self, tier: Tier) -> usize {
+        let blocks = self.by_size.range((tier, 0, 0)..=(tier, usize::MAX, u64::MAX));
+        blocks.map(|&(_, bytes, _)| bytes).sum()
+    }
+
     pub(super) fn put(&mut self, mut block: Block) {
         let segment = block.segment;
         let previous = self.by_address.range(segment..block.address).next_back();

@@ -27,6 +27,8 @@ use crate::order::Hazard;
 
 /// Up to this size a cache grows freely. It leaves room for one staged copy to overlap another.
 const FREE_GROWTH: usize = 32 << 20;
+/// Beyond this size, fragments cost enough that a request may wait for another stream to avoid them.
+const FRUGAL_SIZE: usize = 256 << 20;
 
 pub(crate) struct Cache {
     source: Source,
@@ -98,11 +100,19 @@ impl Cache {
     }
 
     fn search(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
-        if let Some(block) = self.take_ready(bytes, intent)? {
+        if let Some(block) = self.take_cached(bytes, intent)? {
             return Ok(Some(block));
         }
         let (tier, allowance) = (Tier::of(bytes), self.allowance(bytes));
         let reserved = self.reserved.load(Relaxed);
+        // What a lower tier gains is pinned by scattered blocks, and lost to the large ones.
+        if tier != Tier::Large
+            && reserved > FRUGAL_SIZE
+            && self.gathered().free_bytes(tier) > size::MEDIUM_SEGMENT
+            && let Some(block) = self.take_any([tier].into_iter(), bytes)?
+        {
+            return Ok(Some(block));
+        }
         if reserved.saturating_add(size::segment_for(bytes, reserved, 0)) > allowance {
             // Waiting for a block's last owner is better than hoarding memory. A block does no harm
             // among smaller ones.
@@ -135,8 +145,9 @@ impl Cache {
         tiers.find_map(|tier| arena.take(tier, bytes, |_| Ok(true)).transpose()).transpose()
     }
 
-    /// A free block that makes its user wait for nothing.
-    fn take_ready(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
+    /// A free block that makes its user wait for nothing, unless it is a sizeable part of a large
+    /// cache. Then only the fit counts.
+    fn take_cached(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
         let mut prober = Prober::new(intent);
         let mut own = self.recent.own();
         if let Some(oldest) = own.iter().position(|block| block.bytes == bytes)
@@ -145,14 +156,16 @@ impl Cache {
             return Ok(Some(own.remove(oldest)));
         }
         // The best fit may lie on the shelf, and to cut up a larger block instead fragments a cache.
-        let tier = Tier::of(bytes);
-        let needs_best_fit = tier != Tier::Small && self.reserved.load(Relaxed) > FREE_GROWTH;
+        let (tier, reserved) = (Tier::of(bytes), self.reserved.load(Relaxed));
+        let needs_best_fit = tier != Tier::Small && reserved > FREE_GROWTH;
         let is_rival = |block: &mut Block| needs_best_fit && Tier::of(block.bytes) == tier;
         let rivals: SmallVec<[Block; 4]> = own.extract_if(.., is_rival).collect();
         drop(own);
 
-        let mut take =
-            |arena: &mut Arena| arena.take(tier, bytes, |stamps| prober.is_ready(stamps));
+        let may_wait = tier == Tier::Large && reserved > FRUGAL_SIZE && bytes >= reserved / 128;
+        let mut take = |arena: &mut Arena| {
+            arena.take(tier, bytes, |stamps| Ok(may_wait || prober.is_ready(stamps)?))
+        };
         let mut arena = self.arena.lock();
         rivals.into_iter().for_each(|block| arena.put(block));
         let found = take(&mut arena)?;

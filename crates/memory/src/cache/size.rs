@@ -4,6 +4,8 @@ use scull_platform::backend::ALIGNMENT;
 
 /// Drivers map memory in pages of this size.
 pub(super) const PAGE: usize = 2 << 20;
+/// The largest segment for medium blocks.
+pub(super) const MEDIUM_SEGMENT: usize = 8 * PAGE;
 
 /// Each tier has segments of its own, so that a small block cannot pin or divide a large one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +39,7 @@ pub(super) fn class_of(bytes: usize) -> Option<usize> {
 pub(super) fn segment_for(block: usize, reserved: usize, room: usize) -> usize {
     let wanted = match Tier::of(block) {
         Tier::Small => 0,
-        Tier::Medium => reserved / 32,
+        Tier::Medium => (reserved / 32).min(MEDIUM_SEGMENT),
         Tier::Large => reserved / 4,
     };
     wanted.min(room).max(block).checked_next_multiple_of(PAGE).unwrap_or(block)
