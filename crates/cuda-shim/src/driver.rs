@@ -8,6 +8,34 @@ use std::sync::OnceLock;
 /// A context, stream, event, module, function or graph.
 pub type Handle = *mut c_void;
 
+/// The driver's `CUlaunchAttribute`.
+#[repr(C)]
+#[derive(Debug)]
+pub struct LaunchAttribute {
+    /// Which attribute.
+    pub id: u32,
+    /// A union of the attributes' values.
+    pub value: [u64; 8],
+}
+
+/// The driver's `CUlaunchConfig`.
+#[repr(C)]
+#[derive(Debug)]
+pub struct LaunchOptions {
+    /// Blocks along each axis.
+    pub grid: [u32; 3],
+    /// Threads of a block along each axis.
+    pub block: [u32; 3],
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+    /// The stream.
+    pub stream: Handle,
+    /// The first attribute.
+    pub attributes: *const LaunchAttribute,
+    /// How many there are.
+    pub attribute_count: u32,
+}
+
 macro_rules! driver_functions {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[doc = concat!("The driver's `", stringify!($name), "`.")]
@@ -81,6 +109,10 @@ driver_functions! {
     cuLaunchKernel(
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
         block_z: u32, shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void,
+        extra: *mut *mut c_void
+    );
+    cuLaunchKernelEx(
+        options: *const LaunchOptions, function: Handle, parameters: *mut *mut c_void,
         extra: *mut *mut c_void
     );
     cuStreamBeginCapture_v2(stream: Handle, mode: u32);

@@ -4,6 +4,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use crate::kernels::LaunchOptions;
 use crate::state::{Handle, Needs, Out, state};
 
 macro_rules! entry_points {
@@ -88,6 +89,10 @@ entry_points! {
             block_z: u32, shared_bytes: u32, stream: Handle, parameters: *const *const c_void,
             extra: *const *const c_void
         ) => launch;
+        cuLaunchKernelEx(
+            options: *const LaunchOptions, function: Handle, parameters: *const *const c_void,
+            extra: *const *const c_void
+        ) => launch_with_options;
         cuStreamBeginCapture_v2(stream: Handle, mode: u32) => begin_capture;
         cuStreamIsCapturing(stream: Handle, status: Out<u32>) => capture_status;
         cuStreamEndCapture(stream: Handle, graph: Out<Handle>) => end_capture;

@@ -34,6 +34,18 @@ pub struct Launch {
     pub arguments: Vec<u8>,
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct LaunchOptions {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    stream: Handle,
+    /// Each has its id at byte 0 and its value at byte 8.
+    attributes: *const [u32; 18],
+    attribute_count: u32,
+}
+
 pub(crate) struct Module {
     context: Handle,
     target: String,
@@ -167,5 +179,32 @@ impl State {
             arguments: unsafe { argument_buffer(extra) }?,
         };
         self.enqueue(stream, Work::Kernel(launch))
+    }
+
+    /// # Safety
+    /// The pointers are as `cuLaunchKernelEx` documents them.
+    pub(crate) unsafe fn launch_with_options(
+        &mut self,
+        options: *const LaunchOptions,
+        function: Handle,
+        parameters: *const *const c_void,
+        extra: *const *const c_void,
+    ) -> Outcome {
+        const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+        // SAFETY: the caller vouches for every pointer.
+        unsafe {
+            let LaunchOptions {
+                grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, stream, ..
+            } = *options;
+            let attributes = std::slice::from_raw_parts(
+                (*options).attributes,
+                (*options).attribute_count as usize,
+            );
+            require(
+                matches!(attributes, [[PROGRAMMATIC_STREAM_SERIALIZATION, _, 1, ..]]),
+                NOT_SUPPORTED,
+            )?;
+            self.launch(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters, extra)
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use scull_platform::backend::{Backend, HostKernel, MemoryKind, Pattern, Pointer, RawStream};
-use scull_platform::{Device, DeviceKernel, Error, LaunchConfig, Result};
+use scull_platform::{Capability, Device, DeviceKernel, Error, LaunchConfig, Result};
 
 use crate::FaultSink;
 use crate::fault::{FaultSlot, Lineage};
@@ -118,6 +118,11 @@ impl<'a> Queue<'a> {
         if config.is_empty() {
             return Ok(());
         }
+        // Older code has no instruction to wait with, and older drivers cannot capture the overlap.
+        let starts_early = config.starts_early()
+            && matches!(self.faults, Faults::Stream { .. })
+            && kernel.image(self.device)?.target() >= Capability::new(9, 0);
+        let config = config.with_early_start(starts_early);
         // SAFETY: the caller vouches for the images.
         let function = unsafe { kernel.load(self.device) }?;
         // SAFETY: the caller vouches for the launch.

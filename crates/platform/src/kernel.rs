@@ -3,7 +3,7 @@
 use dashmap::DashMap;
 
 use crate::backend::{RawFunction, RawModule};
-use crate::{Device, ImageSet, Result};
+use crate::{Device, Image, ImageSet, Result};
 
 /// The grid and block of a launch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +11,7 @@ pub struct LaunchConfig {
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
+    starts_early: bool,
 }
 
 impl LaunchConfig {
@@ -21,13 +22,28 @@ impl LaunchConfig {
 
     /// A launch in three dimensions.
     pub const fn new_3d(grid: [u32; 3], block: [u32; 3]) -> Self {
-        Self { grid, block, shared_bytes: 0 }
+        Self { grid, block, shared_bytes: 0, starts_early: false }
     }
 
     /// Sets the dynamic shared memory of each block.
     #[must_use]
     pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
+    }
+
+    /// With `true`, the kernel may start while the previous kernel of the same submission still
+    /// runs, which hides the gap between them. It is a hint, and is dropped where it cannot work.
+    ///
+    /// The kernel must call `scull::wait_for_previous_launch` in at least one block, and in every
+    /// block before it touches what that kernel writes.
+    #[must_use]
+    pub const fn with_early_start(self, starts_early: bool) -> Self {
+        Self { starts_early, ..self }
+    }
+
+    /// Whether the kernel may start before the previous one has ended.
+    pub fn starts_early(&self) -> bool {
+        self.starts_early
     }
 
     /// Blocks along each axis.
@@ -61,6 +77,7 @@ pub struct DeviceKernel {
 /// What is loaded on one device, by the addresses of the statics that name it.
 #[derive(Default)]
 struct Loaded {
+    images: DashMap<usize, &'static Image>,
     modules: DashMap<usize, RawModule>,
     functions: DashMap<(usize, usize, usize), RawFunction>,
 }
@@ -76,6 +93,19 @@ impl DeviceKernel {
         self.name
     }
 
+    /// The image that `device` runs it from.
+    pub fn image(&self, device: &Device) -> Result<&'static Image> {
+        let chosen = &device.extension(Loaded::default).images;
+        let set = std::ptr::from_ref(self.images).addr();
+        if let Some(image) = chosen.get(&set) {
+            return Ok(*image);
+        }
+        let image =
+            self.images.select(device.info()?.capability(), device.backend().driver_version()?)?;
+        chosen.insert(set, image);
+        Ok(image)
+    }
+
     /// The kernel on `device`. The first call chooses and loads an image.
     ///
     /// # Safety
@@ -89,8 +119,7 @@ impl DeviceKernel {
         }
         let backend = device.backend();
         let module = *loaded.modules.entry(set).or_try_insert_with(|| {
-            let image =
-                self.images.select(device.info()?.capability(), backend.driver_version()?)?;
+            let image = self.image(device)?;
             tracing::debug!(%device, source = self.images.name(), %image, "loading kernels");
             // SAFETY: the caller vouches for the image.
             unsafe { backend.load_module(device.number(), &image.decompress()?) }

@@ -83,3 +83,18 @@ fn a_bad_name_is_an_error_and_the_image_still_serves() {
         Ok(())
     });
 }
+
+#[test]
+fn a_launch_starts_early_only_from_an_image_that_can_wait_and_never_in_a_graph() {
+    scenario(Machine::new([(8, 9), (9, 0), (13, 0)].map(card)), |driver| {
+        let early = LaunchConfig::new(1, 32).with_early_start(true);
+        for number in 0..3 {
+            let stream = Stream::new(Gpu::new(number)?)?;
+            launch_with(&stream, "scale", early)?;
+            stream.capture(|stream| launch_with(stream, "scale", early))?;
+        }
+        assert_eq!(driver.devices_called("cuLaunchKernelEx"), [1]);
+        assert_eq!(driver.devices_called("cuLaunchKernel"), [0, 0, 1, 2, 2]);
+        Ok(())
+    });
+}

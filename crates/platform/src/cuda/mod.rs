@@ -1,9 +1,9 @@
 //! The CUDA backend. Every use of cust and of the driver is in this module.
 
 mod card;
+mod launch;
 mod status;
 
-use std::ffi::c_void;
 use std::ptr;
 
 use cust::module::Module;
@@ -319,33 +319,9 @@ unsafe impl Backend for Cuda {
         config: LaunchConfig,
         arguments: &[u8],
     ) -> Result<()> {
-        const BUFFER: usize = 1;
-        const BUFFER_SIZE: usize = 2;
-        let mut size = arguments.len();
-        let mut extra: [*mut c_void; 5] = [
-            BUFFER as _,
-            arguments.as_ptr() as _,
-            BUFFER_SIZE as _,
-            (&raw mut size).cast(),
-            ptr::null_mut(),
-        ];
-        let extra = if arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
-        let ([grid_x, grid_y, grid_z], [x, y, z]) = (config.grid(), config.block());
-        // SAFETY: the arguments fit the kernel, and the driver copies them before it returns.
+        // SAFETY: the handles are live, and the arguments fit the kernel.
         self.on(stream.device, || unsafe {
-            call!(cuLaunchKernel(
-                function.handle as _,
-                grid_x,
-                grid_y,
-                grid_z,
-                x,
-                y,
-                z,
-                config.shared_bytes(),
-                stream.handle as _,
-                ptr::null_mut(),
-                extra,
-            ))
+            launch::launch(stream.handle as _, function.handle as _, config, arguments)
         })
     }
 
