@@ -2,25 +2,28 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use scull_platform::backend::ALIGNMENT;
 use scull_platform::{Place, Result};
 
 use crate::cache::{Block, Intent};
 use crate::device_state::cache_of;
-use crate::order::Uses;
+use crate::order::{Uses, Writer};
 
 /// The state lives here, and not in a guard, so that `mem::forget` can only leak.
 ///
 /// Rust's borrows keep a write from being submitted beside any other use. A graph holds its
 /// allocations with no borrow, so for those the gate does that job.
+// In this order, so that what every submission looks at is in one cache line or two.
+#[repr(C)]
 pub(crate) struct Allocation {
     pub(crate) place: Place,
     pub(crate) address: u64,
     pub(crate) bytes: usize,
     is_written: AtomicBool,
     is_in_graph: AtomicBool,
-    pub(crate) uses: Mutex<Uses>,
+    pub(crate) writer: Writer,
+    uses: Mutex<Uses>,
     gate: RwLock<()>,
     /// `None` for no bytes, and for foreign memory.
     block: Option<Block>,
@@ -51,6 +54,7 @@ impl Allocation {
             is_written: AtomicBool::new(false),
             is_in_graph: AtomicBool::new(false),
             uses: Mutex::new(Uses { reads: std::mem::take(&mut block.stamps), ..Uses::default() }),
+            writer: Writer::default(),
             gate: RwLock::new(()),
             block: Some(block),
         })
@@ -64,9 +68,18 @@ impl Allocation {
             is_written: AtomicBool::new(true),
             is_in_graph: AtomicBool::new(false),
             uses: Mutex::default(),
+            writer: Writer::default(),
             gate: RwLock::new(()),
             block: None,
         }
+    }
+
+    /// The in-flight state, with the reads that took no lock counted in.
+    #[inline]
+    pub(crate) fn uses(&self) -> MutexGuard<'_, Uses> {
+        let mut uses = self.uses.lock();
+        self.writer.add_reads_to(&mut uses);
+        uses
     }
 
     /// Whether work that fills all of it has been submitted.
@@ -104,7 +117,9 @@ impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
         if let Some(mut block) = self.block.take() {
-            block.stamps = std::mem::take(self.uses.get_mut()).into_stamps();
+            let mut uses = std::mem::take(self.uses.get_mut());
+            self.writer.add_reads_to(&mut uses);
+            block.stamps = uses.into_stamps();
             cache_of(&self.place).free(block);
         }
     }

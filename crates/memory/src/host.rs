@@ -47,7 +47,7 @@ impl Claim<'_> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if let Some(allocation) = self.counted_in {
-            let uses = &mut *allocation.uses.lock();
+            let uses = &mut *allocation.uses();
             *(if self.writes { &mut uses.host_writers } else { &mut uses.host_readers }) -= 1;
         }
     }
@@ -62,7 +62,7 @@ pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Clai
     let counted_in = shared.filter(|_| allocation.place.is_host());
     let (claim, pending) = {
         let _gate = shared.map(|allocation| allocation.pass_gate(writes));
-        let uses = &mut *allocation.uses.lock();
+        let uses = &mut *allocation.uses();
         if counted_in.is_some() {
             *(if writes { &mut uses.host_writers } else { &mut uses.host_readers }) += 1;
         }

@@ -11,7 +11,7 @@ use crate::cache::Intent;
 use crate::device_state::DeviceState;
 use crate::fault::{Lineage, Suspects};
 use crate::graph::Capture;
-use crate::order::{Follower, Timeline};
+use crate::order::{Follower, StreamId, Timeline};
 
 /// A queue of work on one device. Clones are the same stream, and any thread may use it.
 ///
@@ -37,6 +37,7 @@ pub(crate) struct Live {
 
 #[derive(Default)]
 pub(crate) struct LiveState {
+    pub(crate) id: StreamId,
     pub(crate) follower: Follower,
     pub(crate) lineage: Option<Arc<Lineage>>,
 }

@@ -114,7 +114,7 @@ impl Live {
 
         for access in accesses.iter().filter(|access| access.writes()) {
             let Some(allocation) = access.allocation() else { continue };
-            allocation.uses.lock().suspects.set(&state.lineage, count);
+            allocation.uses().suspects.set(&state.lineage, count);
             if outcome.is_ok() && access.fills_allocation() {
                 allocation.set_written();
             }
@@ -140,12 +140,19 @@ impl LiveState {
         let minds_borrows = holder == Holder::Graph && Hazard::ReplayUnderBorrow.is_guarded();
         for access in accesses {
             let Some(allocation) = access.allocation() else { continue };
-            let mut uses = allocation.uses.lock();
+            let is_plain_read = holder == Holder::Borrows && !access.writes();
+            if is_plain_read && allocation.writer.try_read(self.id, ticket) {
+                continue;
+            }
+            let mut uses = allocation.uses();
             if minds_borrows && uses.is_borrowed_against(access.writes()) {
                 return Err(Error::Borrowed { op });
             }
             uses.order(access.writes(), timeline, ticket, &mut self.follower)?;
             uses.suspects.pass_to(&mut self.lineage);
+            if access.writes() {
+                allocation.writer.set(self.id);
+            }
         }
         Ok(())
     }

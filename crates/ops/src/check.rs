@@ -8,7 +8,7 @@ use scull_phi::{DType, DeviceContext, Error, Result, Shape, TensorView};
 pub(crate) struct Argument<'a, N> {
     op: &'static str,
     name: N,
-    tensor: TensorView<'a>,
+    tensor: &'a TensorView<'a>,
 }
 
 impl<'a, N: Display> Argument<'a, N> {
@@ -18,7 +18,7 @@ impl<'a, N: Display> Argument<'a, N> {
         context: &DeviceContext,
         op: &'static str,
         name: N,
-        tensor: TensorView<'a>,
+        tensor: &'a TensorView<'a>,
     ) -> Result<Self> {
         context.check_place(op, &name, tensor.place())?;
         Ok(Self { op, name, tensor })

@@ -1,6 +1,7 @@
 //! The lengths of a tensor's axes.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use scull_platform::{Error, Result};
@@ -10,11 +11,11 @@ use scull_platform::{Error, Result};
 ///
 /// The lengths that are not zero multiply to at most `isize::MAX`, so no product of any of them
 /// overflows.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Eq)]
+#[repr(C)]
 pub struct Shape {
-    /// Zero beyond the rank.
-    lengths: [usize; Self::MAX_RANK],
     rank: u8,
+    lengths: [usize; Self::MAX_RANK],
 }
 
 impl Shape {
@@ -71,6 +72,20 @@ impl Deref for Shape {
     #[inline]
     fn deref(&self) -> &[usize] {
         &self.lengths[..self.rank()]
+    }
+}
+
+impl PartialEq for Shape {
+    /// A loop beats a call to `memcmp` for the few axes that most tensors have.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.rank == other.rank && self.iter().zip(&other.lengths).all(|(own, other)| own == other)
+    }
+}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 

@@ -22,7 +22,7 @@ impl FaultSlot {
     pub(crate) fn new(device: &Device, timeline: &Arc<Timeline>) -> Result<Self> {
         let memory =
             Allocation::new(Pinned::new(device).into(), size_of::<Record>(), Intent::Host)?;
-        let inherited = memory.uses.lock().reads.clone();
+        let inherited = memory.uses().reads.clone();
         inherited.wait()?;
         // SAFETY: the block is large enough, and its last owner's work has ended.
         unsafe { (memory.address as *mut Record).write_bytes(0, 1) };
@@ -69,6 +69,6 @@ impl Drop for FaultSlot {
             tracing::warn!(%error, "an op failed, and nothing waited for it or read its result");
         }
         // Kernels still in flight may write the record.
-        self.memory.uses.get_mut().reads.raise(&self.timeline, self.timeline.submitted());
+        self.memory.uses().reads.raise(&self.timeline, self.timeline.submitted());
     }
 }

@@ -4,8 +4,10 @@ mod hazard;
 mod stamp;
 mod timeline;
 mod uses;
+mod writer;
 
 pub(crate) use hazard::Hazard;
 pub(crate) use stamp::{Stamp, Stamps};
 pub(crate) use timeline::{Follower, Timeline};
 pub(crate) use uses::Uses;
+pub(crate) use writer::{StreamId, Writer};

@@ -83,11 +83,12 @@ impl Op for AverageAccumulates {
 
     fn validate(context: &DeviceContext, args: &Self::Args<'_>) -> Result<(DType, Layout)> {
         let param = args.param;
-        Argument::on(context, NAME, "param", param)?;
+        Argument::on(context, NAME, "param", &param)?;
         let sum_type = sum_type("param", param.dtype())?;
         let fields = Accumulators::<()>::NAMES.into_iter().zip(args.accumulators.each_ref());
         for (position, (name, tensor)) in fields.enumerate() {
-            let field = Argument::on(context, NAME, name, tensor.view())?;
+            let tensor = tensor.view();
+            let field = Argument::on(context, NAME, name, &tensor)?;
             if position < SUMS {
                 field.has_dtype(sum_type)?.has_shape(param.shape())?;
             } else if field.has_dtype(DType::I64).map(|_| tensor.len())? != 1 {
@@ -122,7 +123,7 @@ impl Op for AverageAccumulatesList {
             args.params.iter().zip(&*args.state.segments).enumerate()
         {
             let name = std::fmt::from_fn(move |f| write!(f, "parameter {position}"));
-            Argument::on(context, NAME, name, *param)?
+            Argument::on(context, NAME, name, param)?
                 .has_dtype(segment.param_type)?
                 .has_shape(&segment.shape)?;
         }

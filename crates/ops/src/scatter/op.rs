@@ -120,8 +120,8 @@ impl Op for ScatterGrad {
 
     fn validate(context: &DeviceContext, args: &ScatterGradArgs<'_>) -> Result<(DType, Layout)> {
         let out_grad = args.out_grad.view();
-        Argument::on(context, NAME, "out_grad", out_grad)?;
-        let index = Argument::on(context, NAME, "index", args.index)?;
+        Argument::on(context, NAME, "out_grad", &out_grad)?;
+        let index = Argument::on(context, NAME, "index", &args.index)?;
         let usual = usual_updates_shape(args.index.shape(), out_grad.shape())?;
         if !out_grad.is_empty() && !matches!(args.index.dtype(), DType::I32 | DType::I64) {
             return Err(index.wrong_dtype("i32 or i64"));
@@ -131,12 +131,13 @@ impl Op for ScatterGrad {
             return Err(Error::invalid(NAME, "the exact form takes fewer than 2^32 indices"));
         }
         if let OutGrad::Kept { x_grad: Some(x_grad), .. } = &args.out_grad {
-            Argument::on(context, NAME, "x_grad", x_grad.view())?
+            Argument::on(context, NAME, "x_grad", &x_grad.view())?
                 .has_dtype(out_grad.dtype())?
                 .has_shape(out_grad.shape())?;
         }
         if let Some(output) = &args.updates_grad {
-            let updates_grad = Argument::on(context, NAME, "updates_grad", output.view())?;
+            let output = output.view();
+            let updates_grad = Argument::on(context, NAME, "updates_grad", &output)?;
             updates_grad.has_dtype(out_grad.dtype())?;
             if let Some(shape) = &args.options.updates_shape {
                 updates_grad.has_shape(shape)?;
