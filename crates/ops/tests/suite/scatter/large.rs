@@ -1,0 +1,56 @@
+//! Tables whose offsets do not fit in 32 bits.
+
+use rstest::rstest;
+use scull_memory::Allocator;
+use scull_ops::{ScatterGradOptions, scatter_grad, scatter_grad_in_place};
+use scull_phi::{DType, DenseTensor, DeviceContext, Result, f16};
+
+use crate::suite::rig::Rig;
+
+const WIDTH: usize = 8960;
+
+/// One test, so that the tables are never alive together. The last takes 17.2 GB with its copy.
+#[rstest]
+#[ignore = "needs 18 GB of memory"]
+#[case::cpu(Rig::cpu())]
+#[ignore = "needs a GPU"]
+#[case::gpu(Rig::gpu())]
+fn a2_an_i32_index_reaches_rows_past_32_bits(#[case] rig: Rig) -> Result<()> {
+    // Row 239,674 holds element 2^31, and row 479,349 holds element 2^32.
+    for (rows, picked) in
+        [(262_144, [239_673, 239_674, 262_143]), (479_360, [479_349, 479_350, 479_359])]
+    {
+        check(&rig, rows, picked)?;
+        Allocator::of(rig.place()).trim()?;
+    }
+    Ok(())
+}
+
+fn check(context: &DeviceContext, rows: usize, picked: [usize; 3]) -> Result<()> {
+    let mut table = DenseTensor::full(context, &[rows, WIDTH], f16::NEG_ONE)?;
+    let values = [1.0, 2.0, 3.0].map(f16::from_f32);
+    for (row, value) in picked.into_iter().zip(values) {
+        table.view_mut().rows(row..row + 1)?.fill(context, value)?;
+    }
+    let assert_zeroed = |x_grad: &DenseTensor| -> Result<()> {
+        // An offset that wrapped would land in the first rows.
+        for row in (0..12).chain(picked[0] - 2..picked[1] + 3).chain(rows - 2..rows) {
+            let expected = if picked.contains(&row) { f16::ZERO } else { f16::NEG_ONE };
+            let got = x_grad.view().rows(row..row + 1)?.to_vec::<f16>()?;
+            assert!(got == [expected; WIDTH], "row {row} of {rows}");
+        }
+        Ok(())
+    };
+    let taken: Vec<f16> = values.iter().flat_map(|&value| [value; WIDTH]).collect();
+    let index = DenseTensor::from_slice(context, &[3], &picked.map(|row| row as i32))?;
+
+    let grads = scatter_grad(context, &index, &table, ScatterGradOptions::new())?;
+    assert!(grads.updates_grad.to_vec::<f16>()? == taken);
+    assert_zeroed(&grads.x_grad)?;
+
+    let mut updates_grad = DenseTensor::empty(context, DType::F16, &[3, WIDTH])?;
+    let exact = ScatterGradOptions::new().exact(true);
+    scatter_grad_in_place(context, &index, &mut table, Some(updates_grad.view_mut()), exact)?;
+    assert!(updates_grad.to_vec::<f16>()? == taken);
+    assert_zeroed(&table)
+}

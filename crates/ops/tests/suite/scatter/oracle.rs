@@ -1,0 +1,58 @@
+//! `scatter_grad` in plain loops.
+
+use scull_phi::{Error, Result};
+
+use super::case::Case;
+
+/// What an output holds before the call, and after it if it was not asked for.
+pub const POISON: u8 = 0xEE;
+
+/// The error, and the bytes of each tensor after the call.
+pub struct Expected {
+    pub verdict: Result<()>,
+    pub out_grad: Vec<u8>,
+    pub x_grad: Vec<u8>,
+    pub updates_grad: Vec<u8>,
+}
+
+pub fn expected(case: &Case) -> Expected {
+    let (rows, width, out_grad) = (case.shape[0] as i64, case.row_bytes(), case.out_grad());
+    let bytes_of = |row: usize| row * width..(row + 1) * width;
+    let index = if out_grad.is_empty() { &[] } else { &case.index.0[..] };
+
+    let mut verdict = Ok(());
+    let mut x_grad = out_grad.clone();
+    let mut updates_grad = vec![0; case.updates_rows() * width];
+    let mut last_writer = vec![None; case.shape[0]];
+    let zeros = vec![0; width];
+    for (position, &value) in index.iter().enumerate() {
+        if value < -rows || value >= rows {
+            verdict = verdict.and(Err(bad_index(position, value, case.shape[0])));
+            continue;
+        }
+        let row = value.rem_euclid(rows) as usize;
+        x_grad[bytes_of(row)].copy_from_slice(&zeros);
+        updates_grad[bytes_of(position)].copy_from_slice(&out_grad[bytes_of(row)]);
+        if let Some(earlier) = last_writer[row].replace(position)
+            && case.exact
+            && case.overwrite
+        {
+            updates_grad[bytes_of(earlier)].copy_from_slice(&zeros);
+        }
+    }
+
+    let or_poison = |is_wanted: bool, bytes: Vec<u8>| {
+        if is_wanted { bytes } else { vec![POISON; bytes.len()] }
+    };
+    let is_changed = case.form.is_in_place() && verdict.is_ok();
+    Expected {
+        verdict,
+        out_grad: if is_changed { x_grad.clone() } else { out_grad },
+        x_grad: or_poison(case.form.has_x_grad(), x_grad),
+        updates_grad: or_poison(case.form.has_updates_grad(), updates_grad),
+    }
+}
+
+pub fn bad_index(position: usize, value: i64, rows: usize) -> Error {
+    Error::BadIndex { op: "scatter_grad", position: position as u64, value, bound: rows as u64 }
+}
