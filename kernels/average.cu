@@ -5,15 +5,9 @@
 
 namespace scull {
 
-#ifndef TUNE_THREADS
-#define TUNE_THREADS 256
-#endif
-#ifndef TUNE_VECTORS
-#define TUNE_VECTORS 4
-#endif
 constexpr u32 kAdvanceThreads = 1024;
-constexpr u32 kSumThreads = TUNE_THREADS;
-constexpr u32 kVectorsPerThread = TUNE_VECTORS;
+constexpr u32 kSumThreads = 256;
+constexpr u32 kVectorsPerThread = 4;
 constexpr u32 kTileBytes = kSumThreads * kVectorsPerThread * 16;
 constexpr i64 kFoldPeriod = 16384;
 

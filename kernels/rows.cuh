@@ -1,178 +1,235 @@
 // Moving whole rows as plain bits. A `Unit` is the widest word that the row length and the
 // addresses allow, so one instance serves every element type of that width.
+//
+// A block works on one tile of its output. It first notes what it needs about the tile's rows in
+// shared memory, so that the work for each unit is a few 32-bit instructions.
 #pragma once
 
 #include "index.cuh"
 
 namespace scull {
 
-#ifndef TUNE_THREADS
-#define TUNE_THREADS 256
-#endif
-#ifndef TUNE_VECTORS
-#define TUNE_VECTORS 4
-#endif
-#ifndef TUNE_NARROW
-#define TUNE_NARROW 8
-#endif
-constexpr u32 kRowThreads = TUNE_THREADS;
+constexpr u32 kRowThreads = 128;
 
 using Vector = uint4;
 
+template <typename Unit>
+constexpr u32 kUnitsPerVector = sizeof(Vector) / sizeof(Unit);
+
 // Loads that each thread has in flight before its first store.
 template <typename Unit>
-constexpr u32 kUnitsPerThread = sizeof(Unit) == sizeof(Vector) ? TUNE_VECTORS : TUNE_NARROW;
+constexpr u32 kTakeSteps = kUnitsPerVector<Unit> == 1 ? 2 : 8;
+template <typename Unit>
+constexpr u32 kCopySteps = kUnitsPerVector<Unit> == 1 ? 2 : 2;
 
-// Divides by a row's length with a multiplication: a 64-bit division costs more than the copy.
+// The units of a tile.
+template <typename Unit>
+constexpr u32 kTakeTile = kRowThreads * kTakeSteps<Unit>;
+template <typename Unit>
+constexpr u32 kCopyTile = kRowThreads * kCopySteps<Unit> * kUnitsPerVector<Unit>;
+
+// A row's length, with what it takes to divide by it through a multiplication.
 struct RowLength {
   u64 units;
   u64 reciprocal;  // (2^64 - 1) / units
-
-  struct Position {
-    u64 row;
-    u64 column;
-  };
-
-  SCULL_DEVICE Position locate(u64 unit) const {
-    const u64 row = __umul64hi(unit, reciprocal);
-    const u64 column = unit - row * units;
-    return column < units ? Position{row, column} : Position{row + 1, column - units};
-  }
+  // The length capped at 2^14, which no tile exceeds. A tile meets at most one end of a longer row.
+  u32 period;
+  u32 period_reciprocal;  // 2^31 / period, rounded up
 };
 
-template <typename Unit>
-SCULL_DEVICE u64 unit_of_thread(u64 tile, u32 step) {
-  return (tile * kUnitsPerThread<Unit> + step) * kRowThreads + threadIdx.x;
+// Which rows the units of one tile belong to. Rows and offsets count from the tile's start.
+struct Tile {
+  u64 start;
+  u32 len;
+  u64 first_row;
+  u64 first_column;
+  u32 lead;
+  u32 period_reciprocal;
+
+  SCULL_DEVICE Tile(u64 number, u32 size, u64 total, const RowLength& length)
+      : start(number * size),
+        len(min(total - start, u64{size})),
+        first_row(__umul64hi(start, length.reciprocal)),
+        first_column(start - first_row * length.units),
+        period_reciprocal(length.period_reciprocal) {
+    if (first_column >= length.units) {
+      ++first_row;
+      first_column -= length.units;
+    }
+    lead = length.period - min(length.units - first_column, u64{length.period});
+  }
+
+  SCULL_DEVICE u32 row(u32 offset) const {
+    return __umulhi(2 * (lead + offset), period_reciprocal);
+  }
+
+  SCULL_DEVICE u32 rows() const { return row(len - 1) + 1; }
+};
+
+SCULL_DEVICE u32 slot(u32 step) {
+  return step * kRowThreads + threadIdx.x;
 }
 
-// One tile of out[k] = source[index[k]]. A row is zero if its index is bad, if it lies past the
-// end of the index, or if `winners` is given and names another position for its source row.
-template <typename Unit>
-SCULL_DEVICE void take_rows(u64 tile, const Unit* source, const Index& index, const u32* winners,
-                            RowLength length, Unit* out, u64 out_units) {
-  constexpr u32 kSteps = kUnitsPerThread<Unit>;
+constexpr u64 kNowhere = 1ull << 63;
+
+// Notes, for each row of the tile, what to add to an offset to reach the indexed row of a table.
+// A row leads nowhere if its index is bad, if it lies past the end of the index, or if `winners`
+// is given and names another position for that row of the table.
+template <u32 kSteps>
+SCULL_DEVICE const u64* look_up_rows(const Tile& tile, const Index& index, const u32* winners,
+                                     u64 row_units) {
+  __shared__ u64 bases[kSteps * kRowThreads];
+  const u32 rows = tile.rows();
   i64 values[kSteps];
-  RowLength::Position at[kSteps];
 #pragma unroll
-  for (u32 step = 0; step < kSteps; ++step) {
-    at[step] = length.locate(unit_of_thread<Unit>(tile, step));
-    values[step] = at[step].row < index.count ? index.value(at[step].row) : INT64_MAX;
+  for (u32 step = 0; step < kSteps && step * kRowThreads < rows; ++step) {
+    const u64 position = tile.first_row + slot(step);
+    values[step] = slot(step) < rows && position < index.count ? index.value(position) : INT64_MAX;
   }
+#pragma unroll
+  for (u32 step = 0; step < kSteps && slot(step) < rows; ++step) {
+    const u64 row = index.row_of(values[step]);
+    const bool wins =
+        row != kNoRow && (!winners || winners[row] == tile.first_row + slot(step) + 1);
+    bases[slot(step)] = wins ? (row - slot(step)) * row_units + tile.first_column : kNowhere;
+  }
+  __syncthreads();
+  return bases;
+}
+
+// One tile of out[k] = source[index[k]], with zeros for a row that leads nowhere.
+template <typename Unit>
+SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Index& index, const u32* winners,
+                            const RowLength& length, Unit* out, u64 out_units) {
+  constexpr u32 kSteps = kTakeSteps<Unit>;
+  const Tile tile(number, kTakeTile<Unit>, out_units, length);
+  const u64* bases = look_up_rows<kSteps>(tile, index, winners, length.units);
   Unit units[kSteps];
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
-    const u64 row = index.row_of(values[step]);
-    const bool is_taken = row != kNoRow && (!winners || winners[row] == at[step].row + 1);
-    units[step] = is_taken ? load_constant(source + row * length.units + at[step].column) : Unit{};
+    const u64 base = slot(step) < tile.len ? bases[tile.row(slot(step))] : kNowhere;
+    units[step] = base == kNowhere ? Unit{} : load_constant(source + (base + slot(step)));
   }
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
-    const u64 unit = unit_of_thread<Unit>(tile, step);
-    if (unit < out_units) store_once(out + unit, units[step]);
+    if (slot(step) < tile.len) out[tile.start + slot(step)] = units[step];
   }
 }
 
-// One tile of table[index[k]] = 0, for an index with no bad value.
+// One tile of table[index[k]] = 0.
 template <typename Unit>
-SCULL_DEVICE void zero_rows(u64 tile, const Index& index, RowLength length, Unit* table) {
+SCULL_DEVICE void zero_rows(u64 number, const Index& index, const RowLength& length, Unit* table) {
+  constexpr u32 kSteps = kTakeSteps<Unit>;
+  const Tile tile(number, kTakeTile<Unit>, index.count * length.units, length);
+  const u64* bases = look_up_rows<kSteps>(tile, index, nullptr, length.units);
 #pragma unroll
-  for (u32 step = 0; step < kUnitsPerThread<Unit>; ++step) {
-    const auto [position, column] = length.locate(unit_of_thread<Unit>(tile, step));
-    if (position < index.count) {
-      table[index.row_of(index.value(position)) * length.units + column] = Unit{};
-    }
+  for (u32 step = 0; step < kSteps; ++step) {
+    const u64 base = slot(step) < tile.len ? bases[tile.row(slot(step))] : kNowhere;
+    if (base != kNowhere) table[base + slot(step)] = Unit{};
   }
 }
 
-// One bit for each row from `first_row` on.
+// A bit for each row of a tile, in shared memory.
 struct RowMarks {
   const u32* words;
-  u64 first_row;
+  u32 first_bit;
 
-  SCULL_DEVICE bool has(u64 row) const {
-    const u64 bit = row - first_row;
-    return words[bit / 32] >> (bit % 32) & 1;
+  // The marks of this row and the 31 after it.
+  SCULL_DEVICE u32 from(u32 row) const {
+    const u32 bit = first_bit + row;
+    return __funnelshift_r(words[bit / 32], words[bit / 32 + 1], bit);
   }
 };
 
-constexpr u32 kCopyTileVectors = kRowThreads * kUnitsPerThread<Vector>;
+// Fetches the marks of the tile's rows from `marks`, which an earlier launch filled. With a short
+// index `marks` is null and each block marks its own rows, which saves that launch and its scratch.
+template <u32 kMostRows>
+SCULL_DEVICE RowMarks fetch_marks(const Tile& tile, const u32* marks, const Index& index) {
+  __shared__ u32 words[kMostRows / 32 + 2];
+  const u32 first_bit = tile.first_row % 32, rows = tile.rows();
+  const u32 used = (first_bit + rows + 31) / 32;
+  if (marks) wait_for_previous_launch();
+#pragma unroll 1
+  for (u32 word = threadIdx.x; word <= used; word += kRowThreads) {
+    words[word] = marks && word < used ? marks[tile.first_row / 32 + word] : 0;
+  }
+  __syncthreads();
+  if (marks) return {words, first_bit};
+  for (u32 position = threadIdx.x; position < index.count; position += kRowThreads) {
+    const u64 row = index.row_of(index.value(position)) - tile.first_row;
+    if (row < rows) atomicOr(words + (first_bit + row) / 32, 1u << (first_bit + row) % 32);
+  }
+  __syncthreads();
+  return {words, first_bit};
+}
 
-// A table seen as the 16-byte vectors that its copy is written in. The first and the last may
-// lie partly outside it.
+// Zeroes the units of a vector that belong to marked rows.
 template <typename Unit>
-struct VectorGrid {
-  static constexpr u32 kUnits = sizeof(Vector) / sizeof(Unit);
-  u64 units;
-  u32 lead;  // units of the first vector that come before the table
-
-  SCULL_DEVICE VectorGrid(const Unit* out, u64 units)
-      : units(units), lead(reinterpret_cast<u64>(out) / sizeof(Unit) % kUnits) {}
-
-  // Wraps around for the first vector, and so compares as out of range.
-  SCULL_DEVICE u64 first_unit(u64 vector) const { return vector * kUnits - lead; }
-
-  SCULL_DEVICE bool is_whole(u64 first) const { return first < units && units - first >= kUnits; }
-};
-
-// One tile of out = source with the marked rows zeroed.
-template <typename Unit>
-SCULL_DEVICE void copy_unmarked_rows(u64 tile, const Unit* source, RowMarks marks, RowLength length,
-                                     Unit* out, u64 units) {
-  using Grid = VectorGrid<Unit>;
-  constexpr u32 kSteps = kUnitsPerThread<Vector>;
-  const Grid grid(out, units);
-  const auto first_unit = [&](u32 step) {
-    return grid.first_unit(unit_of_thread<Vector>(tile, step));
-  };
-  const bool is_aligned_alike =
-      (reinterpret_cast<u64>(source) - reinterpret_cast<u64>(out)) % sizeof(Vector) == 0;
-
-  union Parts {
+SCULL_DEVICE Vector without_marked(Vector vector, u32 offset, const Tile& tile, u32 period,
+                                   RowMarks marks) {
+  constexpr int kUnits = kUnitsPerVector<Unit>;
+  const u32 row = tile.row(offset);
+  u32 row_marks = marks.from(row);
+  // A bit for each unit. Each row sets those from its own start on, and the next row resets its
+  // own.
+  u32 zeroed = row_marks & 1 ? ~0u : 0;
+  for (int start = (row + 1) * period - tile.lead - offset; start < kUnits; start += period) {
+    row_marks >>= 1;
+    zeroed = row_marks & 1 ? zeroed | ~0u << start : zeroed & ~(~0u << start);
+  }
+  union {
     Vector whole;
-    Unit unit[Grid::kUnits];
-  } parts[kSteps];
+    Unit unit[kUnits];
+  } parts{vector};
 #pragma unroll
-  for (u32 step = 0; step < kSteps; ++step) {
-    const u64 first = first_unit(step);
-    parts[step].whole = Vector{};
-    if (!grid.is_whole(first)) continue;
-    if constexpr (Grid::kUnits == 1) {
-      // A vector lies in one row, so a marked row is never read.
-      if (!marks.has(length.locate(first).row)) parts[step].whole = load_once(source + first);
-    } else if (is_aligned_alike) {
-      parts[step].whole = load_once(reinterpret_cast<const Vector*>(source + first));
-    } else {
+  for (int k = 0; k < kUnits; ++k) {
+    if (zeroed >> k & 1) parts.unit[k] = Unit{};
+  }
+  return parts.whole;
+}
+
+// One tile of out = source with the marked rows zeroed. See fetch_marks for `marks`.
+template <typename Unit>
+SCULL_DEVICE void copy_unmarked_rows(u64 number, const Unit* source, const Index& index,
+                                     const u32* marks, const RowLength& length, Unit* out) {
+  constexpr u32 kSteps = kCopySteps<Unit>, kUnits = kUnitsPerVector<Unit>, kTile = kCopyTile<Unit>;
+  const Tile tile(number, kTile, index.rows * length.units, length);
+  source += tile.start;
+  out += tile.start;
+
+  // Narrow rows still move in vectors, if the tile is whole and aligned.
+  if constexpr (kUnits > 1) {
+    const u64 addresses = reinterpret_cast<u64>(source) | reinterpret_cast<u64>(out);
+    if (addresses % sizeof(Vector) == 0 && tile.len == kTile) {
+      Vector vectors[kSteps];
 #pragma unroll
-      for (u32 k = 0; k < Grid::kUnits; ++k)
-        parts[step].unit[k] = load_constant(source + first + k);
+      for (u32 step = 0; step < kSteps; ++step) {
+        vectors[step] = load_constant(reinterpret_cast<const Vector*>(source) + slot(step));
+      }
+      const RowMarks marked = fetch_marks<kTile>(tile, marks, index);
+#pragma unroll
+      for (u32 step = 0; step < kSteps; ++step) {
+        reinterpret_cast<Vector*>(out)[slot(step)] =
+            without_marked<Unit>(vectors[step], slot(step) * kUnits, tile, length.period, marked);
+      }
+      return;
     }
   }
-#pragma unroll
-  for (u32 step = 0; step < kSteps; ++step) {
-    const u64 first = first_unit(step);
-    if (grid.is_whole(first)) {
-      if constexpr (Grid::kUnits > 1) {
-        auto [row, column] = length.locate(first);
-        // Counting only within this vector keeps the loop in 32 bits.
-        const u32 period = min(length.units, u64{Grid::kUnits});
-        u32 next_row_at = min(length.units - column, u64{Grid::kUnits});
-        bool is_marked = marks.has(row);
-#pragma unroll
-        for (u32 k = 0; k < Grid::kUnits; ++k) {
-          if (k == next_row_at) {
-            is_marked = marks.has(++row);
-            next_row_at += period;
-          }
-          if (is_marked) parts[step].unit[k] = Unit{};
-        }
-      }
-      store_once(reinterpret_cast<Vector*>(out + first), parts[step].whole);
-    } else if constexpr (Grid::kUnits > 1) {
+
+  // A unit lies in one row, so here a marked row is never read.
+  const RowMarks marked = fetch_marks<kTile>(tile, marks, index);
 #pragma unroll 1
-      for (u32 k = 0; k < Grid::kUnits; ++k) {
-        const u64 unit = first + k;
-        if (unit < units) out[unit] = marks.has(length.locate(unit).row) ? Unit{} : source[unit];
-      }
+  for (u32 done = 0; done < kTile; done += kSteps * kRowThreads) {
+    Unit units[kSteps];
+#pragma unroll
+    for (u32 step = 0; step < kSteps; ++step) {
+      const u32 offset = done + slot(step);
+      const bool is_kept = offset < tile.len && !(marked.from(tile.row(offset)) & 1);
+      units[step] = is_kept ? load_constant(source + offset) : Unit{};
+    }
+#pragma unroll
+    for (u32 step = 0; step < kSteps; ++step) {
+      if (done + slot(step) < tile.len) out[done + slot(step)] = units[step];
     }
   }
 }

@@ -25,6 +25,7 @@ struct ScatterGradArgs {
 };
 
 SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
+  let_next_launch_start();
   const Index& index = args.index;
   const u64 first = tile * kRowThreads * kIndicesPerThread + threadIdx.x;
   i64 values[kIndicesPerThread];
@@ -33,6 +34,7 @@ SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
     const u64 position = first + step * kRowThreads;
     values[step] = position < index.count ? index.value(position) : 0;
   }
+  wait_for_previous_launch();
   bool is_bad = false;
 #pragma unroll
   for (u32 step = 0; step < kIndicesPerThread; ++step) {
@@ -54,38 +56,18 @@ SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
   }
 }
 
-// With a short index, each block marks its own rows, which saves two launches.
-template <typename Unit>
-SCULL_DEVICE RowMarks mark_own_rows(u64 tile, const ScatterGradArgs& args) {
-  using Grid = VectorGrid<Unit>;
-  constexpr u32 kMostRows = kCopyTileVectors * Grid::kUnits;
-  __shared__ u32 words[kMostRows / 32];
-  const Grid grid(static_cast<const Unit*>(args.x_grad), 0);
-  const u64 first_row =
-      tile == 0 ? 0 : args.length.locate(grid.first_unit(tile * kCopyTileVectors)).row;
-  for (u32 word = threadIdx.x; word < kMostRows / 32; word += kRowThreads) words[word] = 0;
-  __syncthreads();
-  for (u32 position = threadIdx.x; position < args.index.count; position += kRowThreads) {
-    const u64 row = args.index.row_of(args.index.value(position)), bit = row - first_row;
-    if (row != kNoRow && bit < kMostRows) atomicOr(words + bit / 32, 1u << bit % 32);
-  }
-  __syncthreads();
-  return {words, first_row};
-}
-
 template <typename Unit>
 SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
   const Unit* out_grad = static_cast<const Unit*>(args.out_grad);
   if (blockIdx.x < args.check_blocks) return check_and_mark(blockIdx.x, args);
-  u32 tile = blockIdx.x - args.check_blocks;
+  const u32 tile = blockIdx.x - args.check_blocks;
   if (tile < args.take_blocks) {
+    if (args.winners) wait_for_previous_launch();
     return take_rows(tile, out_grad, args.index, args.winners, args.length,
                      static_cast<Unit*>(args.updates_grad), args.updates_units);
   }
-  tile -= args.take_blocks;
-  const RowMarks marks = args.marks ? RowMarks{args.marks, 0} : mark_own_rows<Unit>(tile, args);
-  copy_unmarked_rows(tile, out_grad, marks, args.length, static_cast<Unit*>(args.x_grad),
-                     args.index.rows * args.length.units);
+  copy_unmarked_rows(tile - args.take_blocks, out_grad, args.index, args.marks, args.length,
+                     static_cast<Unit*>(args.x_grad));
 }
 
 template <typename Unit>
@@ -101,6 +83,18 @@ SCULL_DEVICE void scatter_grad_in_place(const ScatterGradArgs& args) {
   SCULL_KERNEL(scatter_grad_in_place_##bytes, kRowThreads, ScatterGradArgs) { \
     scatter_grad_in_place<Unit>(args);                                        \
   }
+
+struct ClearArgs {
+  u32* words;
+  u64 count;
+};
+
+// Unlike the driver's fill, this lets the launches after it start early.
+SCULL_KERNEL(scatter_grad_clear, kRowThreads, ClearArgs) {
+  let_next_launch_start();
+  const u64 stride = u64{gridDim.x} * kRowThreads;
+  for (u64 word = slot(blockIdx.x); word < args.count; word += stride) args.words[word] = 0;
+}
 
 SCULL_SCATTER_GRAD(2, u16)
 SCULL_SCATTER_GRAD(4, u32)

@@ -47,24 +47,16 @@ SCULL_DEVICE T load_constant(const T* address) {
   return __ldg(address);
 }
 
-// For data that passes through once, and should not push other data out of the cache.
-template <typename T>
-SCULL_DEVICE T load_once(const T* address) {
-#if defined(TUNE_LD) && TUNE_LD == 1
-  return __ldcs(address);
-#elif defined(TUNE_LD) && TUNE_LD == 2
-  return __ldcg(address);
-#else
-  return __ldg(address);
+// The two sides of LaunchConfig::with_early_start. Before sm_90 no launch starts early.
+SCULL_DEVICE void let_next_launch_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-template <typename T>
-SCULL_DEVICE void store_once(T* address, T value) {
-#if defined(TUNE_ST) && TUNE_ST == 1
-  __stcs(address, value);
-#else
-  *address = value;
+SCULL_DEVICE void wait_for_previous_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 

@@ -4,10 +4,12 @@ use bytemuck::{Pod, Zeroable};
 use scull_phi::{DType, Error, Result, TensorView};
 use scull_platform::LaunchConfig;
 
-pub(crate) const THREADS: u32 = 256;
+pub(crate) const THREADS: u32 = 128;
 const VECTOR_BYTES: usize = 16;
-const VECTORS_PER_THREAD: usize = 4;
-const NARROW_UNITS_PER_THREAD: usize = 8;
+/// What a thread moves when rows are whole vectors, and when they are narrower.
+const TAKE_STEPS: (usize, usize) = (2, 8);
+const COPY_STEPS: (usize, usize) = (2, 2);
+const LONGEST_PERIOD: u64 = 1 << 14;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -30,6 +32,8 @@ impl Index {
 pub(crate) struct RowLength {
     units: u64,
     reciprocal: u64,
+    period: u32,
+    period_reciprocal: u32,
 }
 
 /// The widest word, up to a vector, that rows can be moved in.
@@ -57,21 +61,28 @@ impl Unit {
     /// The row is not empty.
     pub(crate) fn row_length(self, row_bytes: usize) -> RowLength {
         let units = self.count_in(row_bytes);
-        RowLength { units, reciprocal: u64::MAX / units }
+        let period = units.min(LONGEST_PERIOD) as u32;
+        RowLength {
+            units,
+            reciprocal: u64::MAX / units,
+            period,
+            period_reciprocal: (1_u32 << 31).div_ceil(period),
+        }
+    }
+
+    fn steps(self, (wide, narrow): (usize, usize)) -> usize {
+        if self.bytes() == VECTOR_BYTES { wide } else { narrow }
     }
 
     /// The blocks that take or zero this many bytes of rows.
-    pub(crate) fn tiles(self, bytes: usize) -> usize {
-        let per_thread =
-            if self.bytes() == VECTOR_BYTES { VECTORS_PER_THREAD } else { NARROW_UNITS_PER_THREAD };
-        (bytes >> self.shift).div_ceil(THREADS as usize * per_thread)
+    pub(crate) fn take_tiles(self, bytes: usize) -> usize {
+        (bytes >> self.shift).div_ceil(THREADS as usize * self.steps(TAKE_STEPS))
     }
-}
 
-/// The blocks that copy a table to `address`. They work in aligned vectors.
-pub(crate) fn copy_tiles(address: u64, bytes: usize) -> usize {
-    let lead = (address % VECTOR_BYTES as u64) as usize;
-    (lead + bytes).div_ceil(THREADS as usize * VECTORS_PER_THREAD * VECTOR_BYTES)
+    /// The blocks that copy a table of this many bytes.
+    pub(crate) fn copy_tiles(self, bytes: usize) -> usize {
+        bytes.div_ceil(THREADS as usize * self.steps(COPY_STEPS) * VECTOR_BYTES)
+    }
 }
 
 pub(crate) fn grid(op: &'static str, blocks: usize) -> Result<LaunchConfig> {

@@ -4,13 +4,14 @@ use bytemuck::{Pod, Zeroable};
 use scull_memory::{Access, Buffer, FaultSink, Queue};
 use scull_phi::{DeviceContext, Result, TensorView};
 use scull_platform::DeviceKernel;
-use scull_platform::backend::Pattern;
 
 use super::op::{NAME, OutGrad, ScatterGradArgs};
 use crate::images::SCATTER_GRAD;
-use crate::rows::cuda::{Index, RowLength, THREADS, Unit, copy_tiles, grid};
+use crate::rows::cuda::{Index, RowLength, THREADS, Unit, grid};
 
+const CLEAR: DeviceKernel = DeviceKernel::new(&SCATTER_GRAD, "scatter_grad_clear");
 const INDICES_PER_BLOCK: usize = 4 * THREADS as usize;
+const CLEARED_PER_BLOCK: usize = 4 * THREADS as usize;
 
 /// Blocks mark their own rows if the index is this short, and they read it this often in all.
 const SHORT_INDEX: usize = 2048;
@@ -34,7 +35,7 @@ struct Arguments {
 }
 
 /// The blocks of each job.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Jobs {
     check: usize,
     take: usize,
@@ -98,8 +99,8 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
     let [main, in_place] = kernels(unit);
     let jobs = Jobs {
         check: count.div_ceil(INDICES_PER_BLOCK),
-        take: unit.tiles(updates_bytes),
-        copy: if copied_bytes == 0 { 0 } else { copy_tiles(x_grad, copied_bytes) },
+        take: unit.take_tiles(updates_bytes),
+        copy: unit.copy_tiles(copied_bytes),
     };
     let is_short = count <= SHORT_INDEX && count.saturating_mul(jobs.copy) <= SHORT_INDEX_READS;
     let scratch = Scratch {
@@ -132,20 +133,26 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
 
     let work = |queue: &mut Queue<'_>| {
         arguments.sink = queue.fault_sink()?;
+        let Jobs { check, take, copy } = jobs;
+        let words = scratch.words();
         // A job that reads what the check writes must come in a later launch.
-        let (first, second) = match scratch {
-            Scratch { marks: 0, winners: 0, .. } => (jobs, Jobs::default()),
-            Scratch { winners: 0, .. } => {
-                (Jobs { copy: 0, ..jobs }, Jobs { copy: jobs.copy, ..Jobs::default() })
-            }
-            _ => (Jobs { check: jobs.check, ..Jobs::default() }, Jobs { check: 0, ..jobs }),
+        let is_split = scratch.marks + scratch.winners > 0;
+        let launches = if is_split {
+            [(check, 0, 0), (0, take, copy)]
+        } else {
+            [(check, take, copy), (0, 0, 0)]
         };
         // SAFETY: validation gave the tensors the sizes in `arguments`, each job's blocks cover
-        // its output exactly, and no row is touched before its index is checked.
+        // its output exactly, and no row is touched before its index is checked. A launch starts
+        // early only after another of these, and waits for it before it uses the scratch.
         unsafe {
-            queue.fill(scratch_address, Pattern::U32(0), scratch.words())?;
-            for Jobs { check, take, copy } in [first, second] {
-                let config = grid(NAME, check + take + copy)?;
+            queue.launch(
+                CLEAR,
+                grid(NAME, words.div_ceil(CLEARED_PER_BLOCK))?,
+                [scratch_address, words as u64],
+            )?;
+            for (check, take, copy) in launches {
+                let config = grid(NAME, check + take + copy)?.with_early_start(is_split);
                 queue.launch(
                     main,
                     config,
@@ -155,7 +162,7 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
             if is_in_place {
                 queue.launch(
                     in_place,
-                    grid(NAME, unit.tiles(count.saturating_mul(row_bytes)))?,
+                    grid(NAME, unit.take_tiles(count.saturating_mul(row_bytes)))?,
                     arguments,
                 )?;
             }
