@@ -13,7 +13,7 @@ use crate::graph::FaultCell;
 use crate::order::Timeline;
 
 /// A command kept for later, on a backend that has no graphs of its own.
-pub(crate) type Command = Box<dyn Fn(&dyn Backend, RawStream) -> Result<()> + Send + Sync>;
+pub(crate) type Command = Box<dyn Fn(&mut Queue<'_>) -> Result<()> + Send + Sync>;
 
 pub(crate) enum Route<'a> {
     Stream(RawStream),
@@ -65,7 +65,8 @@ impl<'a> Queue<'a> {
     /// The backend's stream, to hand to another library for the length of this submission.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] while capturing on a backend that has no graphs of its own.
+    /// [`Error::Unsupported`] while capturing on a backend that has no graphs of its own, except
+    /// inside [`replayable`](Self::replayable).
     pub fn raw_stream(&self) -> Result<RawStream> {
         match self.route {
             Route::Stream(stream) => Ok(stream),
@@ -89,6 +90,23 @@ impl<'a> Queue<'a> {
         }
     }
 
+    /// Runs `command` now or, while capturing on a backend that has no graphs of its own, at each
+    /// replay. Either way [`raw_stream`](Self::raw_stream) works on the queue that it is given.
+    ///
+    /// The contract of [`Stream::submit`](crate::Stream::submit) holds for each run.
+    pub fn replayable(
+        &mut self,
+        command: impl Fn(&mut Queue<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let Route::Tape(tape) = &mut self.route else { return command(self) };
+        let op = self.op;
+        tape.push(Box::new(move |replay| {
+            replay.op = op;
+            command(replay)
+        }));
+        Ok(())
+    }
+
     #[inline]
     fn run(
         &mut self,
@@ -96,10 +114,8 @@ impl<'a> Queue<'a> {
     ) -> Result<()> {
         match &mut self.route {
             Route::Stream(stream) => command(&**self.device.backend(), *stream),
-            Route::Tape(tape) => {
-                tape.push(Box::new(command));
-                Ok(())
-            }
+            Route::Tape(_) => self
+                .replayable(move |queue| command(&**queue.device.backend(), queue.raw_stream()?)),
         }
     }
 

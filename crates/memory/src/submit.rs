@@ -6,6 +6,7 @@ use scull_platform::{Device, Error, Result};
 use smallvec::SmallVec;
 
 use crate::allocation::{Allocation, GateGuard};
+use crate::fault::Lineage;
 use crate::order::{Hazard, Timeline};
 use crate::stream::{Live, LiveState, Target};
 use crate::{Access, Queue, Stream};
@@ -107,6 +108,7 @@ impl Live {
         let state = &mut *self.state.lock();
         let count = timeline.submitted() + 1;
 
+        let version = Lineage::version(&state.lineage);
         let ticket = Ticket { timeline, count };
         state.order(op, accesses, holder, timeline, count)?;
         let outcome = work(&mut Queue::live(device, op, timeline, count, &mut state.lineage));
@@ -114,7 +116,10 @@ impl Live {
 
         for access in accesses.iter().filter(|access| access.writes()) {
             let Some(allocation) = access.allocation() else { continue };
-            allocation.uses().suspects.set(&state.lineage, count);
+            // Usually `order` has left the final suspects already.
+            if Lineage::version(&state.lineage) != version {
+                allocation.uses().suspects.set(&state.lineage, count);
+            }
             if outcome.is_ok() && access.fills_allocation() {
                 allocation.set_written();
             }
@@ -151,6 +156,7 @@ impl LiveState {
             uses.order(access.writes(), timeline, ticket, &mut self.follower)?;
             uses.suspects.pass_to(&mut self.lineage);
             if access.writes() {
+                uses.suspects.set(&self.lineage, ticket);
                 allocation.writer.set(self.id);
             }
         }

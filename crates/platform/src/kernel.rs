@@ -1,6 +1,7 @@
 //! A kernel in an embedded image, loaded on each device when first needed.
 
 use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
 
 use crate::backend::{RawFunction, RawModule};
 use crate::{Device, Image, ImageSet, Result};
@@ -77,9 +78,9 @@ pub struct DeviceKernel {
 /// What is loaded on one device, by the addresses of the statics that name it.
 #[derive(Default)]
 struct Loaded {
-    images: DashMap<usize, &'static Image>,
-    modules: DashMap<usize, RawModule>,
-    functions: DashMap<(usize, usize, usize), RawFunction>,
+    images: DashMap<usize, &'static Image, FxBuildHasher>,
+    modules: DashMap<usize, RawModule, FxBuildHasher>,
+    functions: DashMap<(usize, usize, usize), RawFunction, FxBuildHasher>,
 }
 
 impl DeviceKernel {

@@ -16,10 +16,9 @@ use crate::region::Region;
 use crate::{Access, Buffer, Slice, SliceMut, Stream};
 
 const SMALLEST_CHUNK: usize = 256 << 10;
-static LARGEST_CHUNK: LazyLock<usize> =
-    LazyLock::new(|| std::env::var("TUNE_CHUNK").map_or(2 << 20, |v| v.parse().unwrap()));
-static MAX_LANES: LazyLock<usize> =
-    LazyLock::new(|| std::env::var("TUNE_LANES").map_or(8, |v| v.parse().unwrap()));
+const LARGEST_CHUNK: usize = 2 << 20;
+/// With two slots each, a copy pins at most 32 MiB.
+const MAX_LANES: usize = 8;
 /// Less than this does not pay for starting a thread.
 const BYTES_PER_LANE: usize = 4 << 20;
 const BETWEEN_PLATFORMS_CHUNK: usize = 8 << 20;
@@ -27,7 +26,7 @@ const BETWEEN_PLATFORMS_CHUNK: usize = 8 << 20;
 type Slot = Buffer<u8, Pinned>;
 
 fn chunk_size(bytes: usize) -> usize {
-    (bytes / 4).next_power_of_two().clamp(SMALLEST_CHUNK, *LARGEST_CHUNK).min(bytes)
+    (bytes / 4).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK).min(bytes)
 }
 
 /// Runs `lane` on this thread and some others. Each gets slots of its own, and a way to take

@@ -75,7 +75,8 @@ impl Record {
 /// Where a kernel reports a bad index or an overflow. [`Queue::fault_sink`](crate::Queue::fault_sink)
 /// gives one.
 ///
-/// Pass it to the kernel as a `scull::FaultSink`, and use it only through `scull/fault.cuh`.
+/// Pass it to a CUDA kernel as a `scull::FaultSink`, and use it only through `scull/fault.cuh`.
+/// Work on a host thread calls [`report`](Self::report).
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 pub struct FaultSink {
@@ -103,12 +104,14 @@ impl FaultSink {
         bytemuck::cast([self.target, self.ticket])
     }
 
-    /// What `scull/fault.cuh` does, for a host kernel.
+    /// What `scull/fault.cuh` does, for work that runs on a host thread. The stream keeps only
+    /// its first error.
     ///
     /// # Safety
-    /// This runs as part of the submission that the sink was made for, on a device whose memory
-    /// the host can address.
-    pub(crate) unsafe fn report(self, error: Error) {
+    /// This runs as part of the work that the sink was made for, before the stream counts that as
+    /// done. If the sink came from a queue that was capturing, the host can address the device's
+    /// memory.
+    pub unsafe fn report(self, error: Error) {
         let [record, ticket] = match self.is_indirect {
             0 => [self.target, self.ticket],
             // SAFETY: the replay wrote the cell earlier on this stream.

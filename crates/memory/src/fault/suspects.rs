@@ -13,12 +13,19 @@ const LONG_LIST: usize = 16;
 /// buffers share it by reference.
 #[derive(Default)]
 pub(crate) struct Lineage {
+    /// Counts the changes that led to it.
+    version: u64,
     own: Option<Arc<FaultSlot>>,
     /// Other streams' records, each with the last submission that counts.
     upstream: Vec<(Arc<FaultSlot>, u64)>,
 }
 
 impl Lineage {
+    #[inline]
+    pub(crate) fn version(lineage: &Option<Arc<Self>>) -> u64 {
+        lineage.as_ref().map_or(0, |lineage| lineage.version)
+    }
+
     /// The stream's own record, made on first use.
     pub(crate) fn own_slot(
         lineage: &mut Option<Arc<Self>>,
@@ -30,7 +37,8 @@ impl Lineage {
         let slot = Arc::new(create()?);
         let address = slot.address();
         let upstream = lineage.as_ref().map(|old| old.upstream.clone()).unwrap_or_default();
-        *lineage = Some(Arc::new(Self { own: Some(slot), upstream }));
+        *lineage =
+            Some(Arc::new(Self { version: Self::version(lineage) + 1, own: Some(slot), upstream }));
         Ok(address)
     }
 
@@ -49,7 +57,7 @@ impl Lineage {
         }
         upstream.retain(|(known, count)| !Arc::ptr_eq(known, slot) && !known.is_cleared(*count));
         upstream.push((Arc::clone(slot), through));
-        Self { own: self.own.clone(), upstream }
+        Self { version: self.version + 1, own: self.own.clone(), upstream }
     }
 }
 

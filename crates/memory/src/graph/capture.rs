@@ -43,7 +43,10 @@ impl Stream {
     ///
     /// A buffer that is first written in there holds nothing until a replay, so reading it before
     /// is an [`Error::Unwritten`]. Other buffers keep their contents until then. Waiting on the
-    /// capturing stream is an error. `self` only names the device, and stays usable throughout.
+    /// capturing stream is an error. An upload from ordinary host memory records the bytes
+    /// that it holds now; use a pinned buffer for data that changes between replays.
+    ///
+    /// `self` only names the device, and stays usable throughout.
     pub fn capture<R, E: From<Error>>(
         &self,
         record: impl FnOnce(&Stream) -> Result<R, E>,

@@ -70,9 +70,7 @@ impl Graph {
         match &self.body {
             // SAFETY: the graph is live, and touches only the buffers of this submission.
             Body::Native(graph) => unsafe { backend.launch_graph(stream, *graph) },
-            Body::Tape(commands) => {
-                commands.iter().try_for_each(|command| command(backend, stream))
-            }
+            Body::Tape(commands) => commands.iter().try_for_each(|command| command(queue)),
         }
     }
 }

@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
 use scull_platform::{Error, Result};
 
 pub use self::key::KernelKey;
@@ -20,7 +21,7 @@ pub use self::table::KernelTable;
 /// An op brings its own kernels on first use, and any crate can add more with an explicit call.
 /// A lookup tries the exact key, then the key for any layout.
 #[derive(Clone, Default)]
-pub struct Registry(Arc<DashMap<TypeId, Box<dyn Any + Send + Sync>>>);
+pub struct Registry(Arc<DashMap<TypeId, Box<dyn Any + Send + Sync>, FxBuildHasher>>);
 
 const TABLE_TYPE: &str = "an op's entry holds that op's table";
 
