@@ -39,6 +39,7 @@ mod place;
 mod platform;
 mod pool;
 mod stream;
+mod xpu;
 
 pub use device::{Device, DeviceGuard};
 pub use error::{Error, Result};
