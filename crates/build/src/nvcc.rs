@@ -21,16 +21,20 @@ pub struct Nvcc {
 }
 
 impl Nvcc {
-    /// `$NVCC` if that is set. Otherwise it looks under `$CUDA_HOME`, `$CUDA_PATH` and
-    /// `$CONDA_PREFIX`, on `$PATH`, and under `/usr/local/cuda*` and `/opt/cuda*`, and takes the
-    /// first of version 12.9, or else the first of any.
+    /// `$NVCC` if that is set, to a path or to the name of a program on `$PATH`. Otherwise it looks
+    /// under `$CUDA_HOME`, `$CUDA_PATH` and `$CONDA_PREFIX`, on `$PATH`, and under
+    /// `/usr/local/cuda*` and `/opt/cuda*`, and takes the first of version 12.9, or else the first
+    /// of any.
     pub fn find() -> Result<Self, Error> {
-        if let Some(path) = env::var_os("NVCC") {
-            return Self::at(path);
+        let search_path = env::var_os("PATH").unwrap_or_default();
+        if let Some(name) = env::var_os("NVCC").filter(|name| !name.is_empty()) {
+            let is_bare = Path::new(&name).file_name() == Some(&name);
+            let mut on_path = env::split_paths(&search_path).map(|folder| folder.join(&name));
+            return Self::at(on_path.find(|path| is_bare && path.is_file()).unwrap_or(name.into()));
         }
         let homes = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
         let mut folders: Vec<PathBuf> = homes.map(|home| Path::new(&home).join("bin")).collect();
-        folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        folders.extend(env::split_paths(&search_path));
         for parent in ["/usr/local", "/opt"] {
             let entries = fs::read_dir(parent).into_iter().flatten().flatten();
             let toolkits =
