@@ -1,0 +1,33 @@
+//! The table of the ops that Scull has. Cases of any other op are skipped.
+
+mod average;
+mod scatter;
+
+use anyhow::Result;
+use scull_phi::DeviceContext;
+
+use crate::case::Case;
+
+const OPS: &[Op] = &[average::AVERAGE_ACCUMULATES, scatter::SCATTER_GRAD];
+
+pub(crate) struct Op {
+    /// As in the reference files.
+    name: &'static str,
+    /// Runs a recorded case in every form of the op, and compares the outputs.
+    pub(crate) check: fn(&DeviceContext, &Case) -> Result<()>,
+    /// Makes a call that should be refused.
+    pub(crate) call: fn(&DeviceContext, &Case) -> Result<()>,
+    /// What is wrong with such a call, judged from its inputs and not from its label.
+    pub(crate) causes: fn(&Case) -> Result<Vec<Cause>>,
+}
+
+/// The words that an error must hold to name one fault of a call.
+pub(crate) type Cause = [String; 2];
+
+fn cause(argument: &str, fault: impl ToString) -> Cause {
+    [argument.to_owned(), fault.to_string()]
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Op> {
+    OPS.iter().find(|op| op.name == name)
+}
