@@ -1,0 +1,108 @@
+//! Copies and fills.
+
+use anyhow::Result;
+use scull_platform::backend::Pattern;
+
+use super::needs_two_devices;
+use crate::rig::{Relay, Rig, expect_bytes, noise};
+
+const BYTES: usize = 1024;
+/// The destination's offset, the source's offset, and the length.
+const RANGES: [(usize, usize, usize); 5] =
+    [(0, 0, 1), (1, 2, 3), (257, 5, 511), (256, 512, 256), (BYTES - 7, BYTES - 9, 7)];
+
+pub(super) fn directions(rig: &Rig) -> Result<()> {
+    for device in rig.numbers() {
+        let stream = rig.stream(device)?;
+        for bytes in [1, 4096, (256 << 10) + 3] {
+            let data = noise(device, bytes);
+            let (first, second) = (rig.upload(stream, &data)?, rig.on_device(device, bytes)?);
+            expect_bytes("to the device and back", &rig.download(stream, first)?, &data)?;
+            rig.copy(stream, second, first)?;
+            expect_bytes("within the device", &rig.download(stream, second)?, &data)?;
+        }
+    }
+    Ok(())
+}
+
+fn after_copy(dst: &[u8], src: &[u8], (to, from, bytes): (usize, usize, usize)) -> Vec<u8> {
+    [&dst[..to], &src[from..from + bytes], &dst[to + bytes..]].concat()
+}
+
+pub(super) fn ranges(rig: &Rig) -> Result<()> {
+    let (stream, old, new) = (rig.stream(rig.last())?, noise(1, BYTES), noise(2, BYTES));
+    let (on_host, on_device) = (rig.pinned(rig.last(), &new)?, rig.upload(stream, &new)?);
+    for range @ (to, from, bytes) in RANGES {
+        let expected = after_copy(&old, &new, range);
+        for (what, src) in [("to the device", on_host), ("within the device", on_device)] {
+            let dst = rig.upload(stream, &old)?;
+            rig.copy(stream, dst.part(to..to + bytes), src.part(from..from + bytes))?;
+            expect_bytes(what, &rig.download(stream, dst)?, &expected)?;
+        }
+        let dst = rig.pinned(rig.last(), &old)?;
+        rig.copy(stream, dst.part(to..to + bytes), on_device.part(from..from + bytes))?;
+        rig.synchronize_stream(stream)?;
+        expect_bytes("to the host", &dst.read(), &expected)?;
+    }
+    rig.copy(stream, on_device.part(600..900), on_device.part(1..301))?;
+    let expected = after_copy(&new, &new, (600, 1, 300));
+    expect_bytes("within one allocation", &rig.download(stream, on_device)?, &expected)
+}
+
+pub(super) fn peers(rig: &Rig) -> Result<()> {
+    needs_two_devices(rig)?;
+    let streams = rig.numbers().map(|device| rig.stream(device)).collect::<Result<Vec<_>>>()?;
+    let (old, new) = (noise(1, BYTES), noise(2, BYTES));
+    let range @ (to, from, bytes) = RANGES[2];
+    for &sender in &streams {
+        let src = rig.upload(sender, &new)?;
+        for &receiver in streams.iter().filter(|other| other.device != sender.device) {
+            for stream in [sender, receiver] {
+                let dst = rig.upload(receiver, &old)?;
+                rig.copy(stream, dst.part(to..to + bytes), src.part(from..from + bytes))?;
+                rig.synchronize_stream(stream)?;
+                let [a, b, c] = [sender, receiver, stream].map(|stream| stream.device);
+                let what = format!("from device {a} to {b}, on a stream of {c}");
+                expect_bytes(&what, &rig.download(receiver, dst)?, &after_copy(&old, &new, range))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn peer_order(rig: &Rig) -> Result<()> {
+    needs_two_devices(rig)?;
+    Relay::rounds(rig, rig.last(), |relay| {
+        let (stream, abroad) = (relay.stream, rig.on_device(0, relay.on_device.len())?);
+        relay.send_late()?;
+        rig.copy(stream, abroad, relay.on_device)?;
+        rig.fill(stream, relay.on_device, Pattern::U8(0))?;
+        rig.copy(stream, relay.on_device, abroad)?;
+        relay.fetch_on(stream)?;
+        rig.synchronize_stream(stream)?;
+        relay.expect_arrived("after a trip to another device")
+    })
+}
+
+pub(super) fn fills(rig: &Rig) -> Result<()> {
+    let patterns: [(Pattern, &[u8]); 3] = [
+        (Pattern::U8(0xF1), &[0xF1]),
+        (Pattern::U16(0xF1E2), &0xF1E2_u16.to_ne_bytes()),
+        (Pattern::U32(0xF1E2_D3C4), &0xF1E2_D3C4_u32.to_ne_bytes()),
+    ];
+    let old = noise(3, BYTES);
+    for device in rig.numbers() {
+        let stream = rig.stream(device)?;
+        for (pattern, unit) in patterns {
+            for (first, count) in [(0, BYTES / unit.len()), (1, 1), (3, 101)] {
+                let (to, bytes) = (first * unit.len(), count * unit.len());
+                let block = rig.upload(stream, &old)?;
+                rig.fill(stream, block.part(to..to + bytes), pattern)?;
+                let expected = after_copy(&old, &unit.repeat(count), (to, 0, bytes));
+                let what = format!("{count} of {pattern:x?} at offset {to}");
+                expect_bytes(&what, &rig.download(stream, block)?, &expected)?;
+            }
+        }
+    }
+    Ok(())
+}
