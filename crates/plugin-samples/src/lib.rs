@@ -134,3 +134,7 @@ impl Variant {
         Ok(unsafe { Plugin::load(self.build()?.path()) }?)
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/backends.md")]
+struct Manual;

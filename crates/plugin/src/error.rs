@@ -70,6 +70,6 @@ pub enum LoadError {
         /// The plug-in.
         name: String,
         /// Its status and its own text.
-        error: scull_platform::Error,
+        error: Box<scull_platform::Error>,
     },
 }

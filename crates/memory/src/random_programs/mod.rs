@@ -8,6 +8,8 @@ mod kernels;
 mod machine;
 mod model;
 mod op;
+#[cfg(unix)]
+mod plugin;
 mod program;
 
 use std::ops::Range;

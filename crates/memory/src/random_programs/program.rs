@@ -90,9 +90,14 @@ impl Program {
         Self::generate(seed, true)
     }
 
-    /// One thread, and only copies and fills on the devices.
+    /// Only copies and fills on the devices.
+    pub(super) fn without_kernels(seed: u64) -> Self {
+        Self::generate(seed, false)
+    }
+
+    /// That, on one thread.
     pub(super) fn without_threads_or_kernels(seed: u64) -> Self {
-        let program = Self::generate(seed, false);
+        let program = Self::without_kernels(seed);
         Self { threads: vec![program.threads.concat()], ..program }
     }
 
