@@ -48,7 +48,7 @@ fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
             DeviceContext::new(gpu)?
         }
         Err(why) => {
-            writeln!(out, "device  the CPU, as there is no GPU to use ({why})")?;
+            writeln!(out, "device  the CPU, as no GPU can be used\nreason  {why}")?;
             DeviceContext::cpu()
         }
     };
