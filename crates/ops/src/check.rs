@@ -38,6 +38,15 @@ impl<'a, N: Display> Argument<'a, N> {
         if self.tensor.shape() == shape { Ok(self) } else { Err(self.wrong_shape(shape)) }
     }
 
+    #[inline]
+    pub(crate) fn has_len(&self, len: usize) -> Result<&Self> {
+        if self.tensor.len() == len {
+            Ok(self)
+        } else {
+            Err(self.mismatch("element count", len, self.tensor.len()))
+        }
+    }
+
     pub(crate) fn wrong_shape(&self, expected: impl Display) -> Error {
         self.mismatch("shape", expected, self.tensor.shape())
     }

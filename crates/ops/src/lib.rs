@@ -19,9 +19,13 @@
 
 mod average;
 mod check;
+mod combine;
+mod family;
 mod index;
+mod reduce_grad;
 mod rows;
 mod scatter;
+mod take;
 
 #[cfg(feature = "cuda")]
 mod images {
@@ -31,6 +35,11 @@ mod images {
 pub use average::{
     Accumulators, AverageState, AverageWindow, average_accumulates, average_accumulates_list,
 };
+pub use family::gather::*;
+pub use family::reduce::*;
+pub use family::scatter::*;
+pub use family::sparse::*;
+pub use index::{IndexPlan, Indices};
 pub use scatter::{
     ScatterGradOptions, ScatterGrads, scatter_grad, scatter_grad_in_place, scatter_grad_into,
 };

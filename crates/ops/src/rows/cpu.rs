@@ -1,26 +1,8 @@
 //! The CPU's row movers. A row is never empty.
 
-use rayon::prelude::*;
+use super::{Marks, in_tasks};
 
-use super::Marks;
-
-/// The bytes of one task. It fits in a core's own cache.
-const TASK_BYTES: usize = 256 << 10;
-/// Less than this is moved faster than threads are woken.
-const PARALLEL_BYTES: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
-
-/// Calls `task` with the number of a first row and the bytes of some rows from there on.
-fn in_tasks(table: &mut [u8], row_bytes: usize, task: impl Fn(usize, &mut [u8]) + Sync) {
-    if table.len() < PARALLEL_BYTES {
-        return task(0, table);
-    }
-    let rows = TASK_BYTES.div_ceil(row_bytes);
-    table
-        .par_chunks_mut(rows * row_bytes)
-        .enumerate()
-        .for_each(|(number, part)| task(number * rows, part));
-}
 
 /// Gives the narrowest rows a constant length, so that moving one is a single instruction.
 macro_rules! with_row_bytes {
@@ -38,26 +20,41 @@ macro_rules! with_row_bytes {
     };
 }
 
-/// `out[k] = source[row_at(k)]`, or zeros where that is `None`.
+/// A table to take from: one slab of `rows` rows after another.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) rows: usize,
+    pub(crate) row_bytes: usize,
+}
+
+/// `out[slab, k] = source[slab, row_at(k)]` for `k` below `count`, or zeros where that is `None`.
 pub(crate) fn take(
     out: &mut [u8],
-    source: &[u8],
-    row_bytes: usize,
-    row_at: impl Fn(usize) -> Option<usize> + Sync,
+    source: Source<'_>,
+    count: usize,
+    row_at: impl Fn(usize) -> Option<usize> + Copy + Sync,
 ) {
-    in_tasks(out, row_bytes, |first, part| {
-        with_row_bytes!(row_bytes => for (position, out) in (first..).zip(part.chunks_exact_mut(row_bytes)) {
-            match row_at(position) {
-                Some(row) => out.copy_from_slice(&source[row * row_bytes..][..row_bytes]),
-                None => out.fill(0),
-            }
-        });
+    let Source { bytes, rows, row_bytes } = source;
+    in_tasks(out, row_bytes, row_bytes, |first, mut part| {
+        let (mut slab, mut start) = (first / count, first % count);
+        while !part.is_empty() {
+            let (out, rest) = part.split_at_mut(part.len().min((count - start) * row_bytes));
+            let source = &bytes[slab * rows * row_bytes..];
+            with_row_bytes!(row_bytes => for (position, out) in (start..).zip(out.chunks_exact_mut(row_bytes)) {
+                match row_at(position) {
+                    Some(row) => out.copy_from_slice(&source[row * row_bytes..][..row_bytes]),
+                    None => out.fill(0),
+                }
+            });
+            (part, slab, start) = (rest, slab + 1, 0);
+        }
     });
 }
 
 /// `out = source` with the marked rows zeroed.
 pub(crate) fn copy_unmarked(out: &mut [u8], source: &[u8], row_bytes: usize, marks: &Marks<'_>) {
-    in_tasks(out, row_bytes, |first, part| {
+    in_tasks(out, row_bytes, row_bytes, |first, part| {
         let source = &source[first * row_bytes..][..part.len()];
         if row_bytes < CACHE_LINE {
             // Skipping such a row would save no memory traffic, and would cut the copy up.
@@ -78,7 +75,9 @@ pub(crate) fn copy_unmarked(out: &mut [u8], source: &[u8], row_bytes: usize, mar
 
 /// Zeroes the marked rows.
 pub(crate) fn zero_marked(table: &mut [u8], row_bytes: usize, marks: &Marks<'_>) {
-    in_tasks(table, row_bytes, |first, part| zero_marked_in(first, part, row_bytes, marks));
+    in_tasks(table, row_bytes, row_bytes, |first, part| {
+        zero_marked_in(first, part, row_bytes, marks)
+    });
 }
 
 fn zero_marked_in(first: usize, part: &mut [u8], row_bytes: usize, marks: &Marks<'_>) {

@@ -4,5 +4,17 @@ pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod marks;
+mod number;
+mod scratch;
+mod sort;
+mod sorted;
+mod tasks;
+mod walk;
 
 pub(crate) use marks::Marks;
+pub(crate) use number::Number;
+pub(crate) use scratch::with_scratch;
+pub(crate) use sort::Entry;
+pub(crate) use sorted::{plan_access, plan_kernel, with_sorted};
+pub(crate) use tasks::in_tasks;
+pub(crate) use walk::{Part, Untouched, Visit, Walk};

@@ -4,26 +4,29 @@ use scull_memory::run_host_kernel;
 use scull_phi::{DeviceContext, Result};
 
 use super::op::{NAME, OutGrad, ScatterGradArgs};
-use crate::index::Index;
+use crate::index::{Index, IndexFormat, Rule};
 use crate::rows::{Marks, cpu};
 
 pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Result<()> {
     let Some((rows, row_bytes)) = args.rows() else { return args.zero_updates_grad(context) };
-    let (index_type, has_updates_grad) = (args.index.dtype(), args.updates_grad.is_some());
+    let (dtype, count) = (args.index.dtype(), args.index.len());
+    let format = IndexFormat { op: NAME, dtype, rule: Rule::over(&[rows])?, count };
+    let has_updates_grad = args.updates_grad.is_some();
     let is_exact = args.options.zeroes_overwritten() && has_updates_grad;
     let is_in_place = matches!(args.out_grad, OutGrad::InPlace(_));
 
     run_host_kernel(NAME, context.stream(), args.into_accesses(), move |inputs, outputs| {
-        let index = Index::new(inputs[0], index_type, rows);
+        let index = format.read(inputs[0]);
         let (x_grad, updates_grad) =
             outputs.split_at_mut(outputs.len() - usize::from(has_updates_grad));
-        let verdict = index.check(NAME);
+        let verdict = index.check();
         with_marks(index, rows, is_exact, |indexed, overwritten| {
             if let [updates_grad] = updates_grad {
                 let out_grad = if is_in_place { &*x_grad[0] } else { inputs[1] };
                 let is_kept = |position: usize| !is_exact || !overwritten.contains(position);
                 let row_at = |position: usize| index.row(position).filter(|_| is_kept(position));
-                cpu::take(updates_grad, out_grad, row_bytes, row_at);
+                let source = cpu::Source { bytes: out_grad, rows, row_bytes };
+                cpu::take(updates_grad, source, updates_grad.len() / row_bytes, row_at);
             }
             match x_grad {
                 [x_grad] if !is_in_place => {

@@ -7,11 +7,11 @@ use scull_platform::DeviceKernel;
 
 use super::op::{NAME, OutGrad, ScatterGradArgs};
 use crate::images::SCATTER_GRAD;
-use crate::rows::cuda::{Index, RowLength, THREADS, Unit, grid};
+use crate::index::Rule;
+use crate::index::cuda::DeviceIndex;
+use crate::rows::cuda::{RowLength, THREADS, Unit, address, clear, copy_tiles, grid};
 
-const CLEAR: DeviceKernel = DeviceKernel::new(&SCATTER_GRAD, "scatter_grad_clear");
 const INDICES_PER_BLOCK: usize = 4 * THREADS as usize;
-const CLEARED_PER_BLOCK: usize = 4 * THREADS as usize;
 
 /// Blocks mark their own rows if the index is this short, and they read it this often in all.
 const SHORT_INDEX: usize = 2048;
@@ -20,7 +20,7 @@ const SHORT_INDEX_READS: usize = 1 << 20;
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Arguments {
-    index: Index,
+    index: DeviceIndex,
     length: RowLength,
     out_grad: u64,
     x_grad: u64,
@@ -80,7 +80,7 @@ fn kernels(unit: Unit) -> [DeviceKernel; 2] {
 
 /// The address and size of a tensor, or zeros for one that is absent.
 fn span(tensor: Option<TensorView<'_>>) -> (u64, usize) {
-    tensor.map_or((0, 0), |tensor| (tensor.into_bytes().address(), tensor.byte_len()))
+    tensor.map_or((0, 0), |tensor| (address(tensor), tensor.byte_len()))
 }
 
 pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Result<()> {
@@ -100,7 +100,7 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
     let jobs = Jobs {
         check: count.div_ceil(INDICES_PER_BLOCK),
         take: unit.take_tiles(updates_bytes),
-        copy: unit.copy_tiles(copied_bytes),
+        copy: copy_tiles(copied_bytes),
     };
     let is_short = count <= SHORT_INDEX && count.saturating_mul(jobs.copy) <= SHORT_INDEX_READS;
     let scratch = Scratch {
@@ -113,12 +113,12 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         has_bad_index: is_in_place.into(),
     };
     let mut arguments = Arguments {
-        index: Index::new(args.index, rows),
-        length: unit.row_length(row_bytes),
+        index: DeviceIndex::new(args.index, &Rule::over(&[rows])?, count),
+        length: RowLength::new(unit.count_in(row_bytes)),
         out_grad,
         x_grad,
         updates_grad,
-        updates_units: unit.count_in(updates_bytes),
+        updates_units: unit.count_in(updates_bytes) as u64,
         ..Arguments::zeroed()
     };
 
@@ -146,11 +146,7 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         // its output exactly, and no row is touched before its index is checked. A launch starts
         // early only after another of these, and waits for it before it uses the scratch.
         unsafe {
-            queue.launch(
-                CLEAR,
-                grid(NAME, words.div_ceil(CLEARED_PER_BLOCK))?,
-                [scratch_address, words as u64],
-            )?;
+            clear(queue, [(scratch_address, words), (0, 0)])?;
             for (check, take, copy) in launches {
                 let config = grid(NAME, check + take + copy)?.with_early_start(is_split);
                 queue.launch(

@@ -56,16 +56,17 @@ impl ScatterGradOptions {
     }
 }
 
-/// The two results of [`scatter_grad`].
+/// The two gradients of an op that sends rows to `x`, such as those of [`scatter_grad`].
 #[derive(Debug)]
 pub struct ScatterGrads {
-    /// `out_grad` with every indexed row set to zero.
+    /// The gradient of `x`.
     pub x_grad: DenseTensor,
-    /// Row `k` is `out_grad[index[k]]`.
+    /// The gradient of the rows that were sent.
     pub updates_grad: DenseTensor,
 }
 
-/// Both gradients of `out = scatter(x, index, updates)`.
+/// Both gradients of [`scatter`](crate::scatter()). `x_grad` is `out_grad` with every indexed row
+/// set to zero, and row `k` of `updates_grad` is `out_grad[index[k]]`.
 ///
 /// `out_grad` is `[R, ...]` of f16, bf16, f32, f64, i32 or i64. `index` is `[N]`, `[N, 1]` or a
 /// scalar, of i32 or i64, with values in `-R..R`. If `out_grad` has no elements, `updates_grad` is

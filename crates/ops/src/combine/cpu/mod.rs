@@ -1,0 +1,134 @@
+//! Combining rows on the CPU: sort the positions by row, and fold each row's on one thread.
+
+mod fold;
+
+use bytemuck::cast_slice_mut;
+use half::{bf16, f16};
+use scull_memory::{Access, run_host_kernel};
+use scull_phi::{Bool, DType, DeviceContext, Result, TensorView, TensorViewMut};
+
+use self::fold::{Greatest, Least, Total, fold};
+use super::{CombineArgs, Fold, Target};
+use crate::index::IndexFormat;
+pub(crate) use crate::rows::plan_kernel;
+use crate::rows::{Entry, Untouched, Walk, plan_access, with_scratch, with_sorted};
+
+/// What to do with the rows, whichever table they go to.
+#[derive(Clone, Copy)]
+struct Job {
+    dtype: DType,
+    fold: Fold,
+    includes_table: bool,
+    outer: usize,
+    count: usize,
+    inner: usize,
+}
+
+pub(crate) fn kernel<'a>(context: &DeviceContext, args: CombineArgs<'a>) -> Result<()> {
+    let CombineArgs { selection, values, fold, includes_table, target } = args;
+    let (outer, count, inner) = (selection.outer, selection.count, selection.inner);
+    let job = Job { dtype: values.dtype(), fold, includes_table, outer, count, inner };
+    let (format, rows) = (IndexFormat::of(&selection), selection.rule.rows());
+
+    let read = |tensor: TensorView<'a>| Some(Access::read(tensor.into_bytes()));
+    let write = |tensor: TensorViewMut<'a>| Some(Access::write(tensor.into_bytes()));
+    let is_in_place = matches!(target, Target::InPlace(_));
+    let of_target = match target {
+        Target::Fresh { base, out } => [base.and_then(read), write(out), None],
+        Target::InPlace(table) => [Some(Access::update(table.into_bytes())), None, None],
+        Target::Sparse { rows, count, out } => [rows, count, out].map(write),
+    };
+    let plan = plan_access(&selection);
+    let has_plan = plan.is_some();
+    let accesses = [read(selection.index), read(values), plan].into_iter().chain(of_target);
+
+    run_host_kernel(selection.op, context.stream(), accesses.flatten(), move |inputs, outputs| {
+        let (index, values) = (format.read(inputs[0]), inputs[1]);
+        let (plan, base) = (has_plan.then(|| inputs[2]), inputs.get(2 + usize::from(has_plan)));
+        let untouched = match base {
+            _ if is_in_place => Untouched::Kept,
+            Some(base) => Untouched::CopiedFrom(base),
+            None => Untouched::Zeroed,
+        };
+        if matches!(outputs, [table] if table.is_empty()) {
+            return index.check();
+        }
+        with_sorted(index, plan, |entries, is_good| match outputs {
+            [_] if is_in_place && !is_good => Ok(()),
+            [table] => job.run(entries, values, untouched, rows, table),
+            [numbers, used, out] => with_scratch(entries.len(), |ranked| {
+                let numbers = cast_slice_mut(numbers);
+                let distinct = rank_rows(entries, ranked, numbers);
+                numbers[distinct..].fill(rows as i64);
+                cast_slice_mut(used)[0] = distinct as i64;
+                job.run(ranked, values, untouched, numbers.len(), out)
+            }),
+            _ => unreachable!("a target has one output or three"),
+        })
+    })
+}
+
+/// Lists the distinct rows in `numbers`, and counts them. `ranked` gets the entries with each row
+/// replaced by its place in that list, which makes the sparse result a small dense one.
+fn rank_rows(entries: &[Entry], ranked: &mut [Entry], numbers: &mut [i64]) -> usize {
+    let (mut distinct, mut last) = (0, None);
+    for (entry, ranked) in entries.iter().zip(ranked) {
+        distinct += usize::from(last.replace(entry.row) != Some(entry.row));
+        numbers[distinct - 1] = entry.row.into();
+        *ranked = Entry { row: distinct as u32 - 1, ..*entry };
+    }
+    distinct
+}
+
+impl Job {
+    fn run(
+        self,
+        entries: &[Entry],
+        values: &[u8],
+        untouched: Untouched<'_>,
+        rows: usize,
+        table: &mut [u8],
+    ) -> Result<()> {
+        if table.is_empty() {
+            return Ok(());
+        }
+        let Self { outer, inner, .. } = self;
+        let walk =
+            Walk { entries, untouched, outer, rows, inner, element_bytes: self.dtype.size() };
+        macro_rules! ordered {
+            ($step:ty) => {
+                match self.dtype {
+                    DType::F16 => fold::<f16, $step>,
+                    DType::BF16 => fold::<bf16, $step>,
+                    DType::F32 => fold::<f32, $step>,
+                    DType::F64 => fold::<f64, $step>,
+                    DType::I32 | DType::U32 => fold::<i32, $step>,
+                    _ => fold::<i64, $step>,
+                }
+            };
+        }
+        // An unsigned sum wraps to the same bits as a signed one.
+        let combine = match (self.fold, self.dtype) {
+            (Fold::Last, _) => keep_last,
+            (Fold::Max, _) => ordered!(Greatest),
+            (Fold::Min, _) => ordered!(Least),
+            (_, DType::Bool) => fold::<Bool, Total>,
+            (_, DType::I8 | DType::U8) => fold::<i8, Total>,
+            (_, DType::I16 | DType::U16) => fold::<i16, Total>,
+            _ => ordered!(Total),
+        };
+        combine(self, walk, values, table)
+    }
+}
+
+fn keep_last(job: Job, walk: Walk<'_>, values: &[u8], table: &mut [u8]) -> Result<()> {
+    let walk = Walk { inner: walk.inner * walk.element_bytes, element_bytes: 1, ..walk };
+    walk.run(table, &|part| {
+        part.for_each::<u8>(walk.inner, |visit| {
+            let position = walk.entries[visit.entries.end - 1].position as usize;
+            let start = (visit.slab * job.count + position) * walk.inner + visit.column;
+            visit.out.copy_from_slice(&values[start..][..visit.out.len()]);
+        })
+    });
+    Ok(())
+}

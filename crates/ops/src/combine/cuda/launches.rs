@@ -1,0 +1,172 @@
+//! The launches of `kernels/combine.cu`.
+
+use bytemuck::{Pod, Zeroable};
+use scull_memory::{FaultSink, Queue};
+use scull_phi::Result;
+use scull_platform::LaunchConfig;
+
+use super::kernels::{Instance, code};
+use super::sort::{LEVELS, Level, Sorted, levels};
+use crate::combine::Fold;
+use crate::index::Selection;
+use crate::index::cuda::DeviceIndex;
+use crate::rows::cuda::{Divider, RowLength, THREADS, grid, keep_tiles};
+
+/// Only the device knows how much work there is, so a launch has at most this many blocks for
+/// each multiprocessor, and they loop.
+const RUN_BLOCKS: usize = 4;
+const SEGMENT_BLOCKS: usize = 32;
+const MOST_SLAB_BLOCKS: usize = u16::MAX as usize;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Arguments {
+    sorted: Sorted,
+    length: RowLength,
+    slabs: u64,
+    rows: u64,
+    count: u64,
+    values: u64,
+    base: u64,
+    out: u64,
+    totals_out: u64,
+    totals_in: u64,
+    sparse: [u64; 2],
+    fold: u32,
+    includes_table: u32,
+    level: u32,
+    segment_blocks: u32,
+    is_beside_runs: u32,
+    is_in_place: u32,
+    sink: FaultSink,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct SmallArguments {
+    index: DeviceIndex,
+    inner: Divider,
+    rows: Divider,
+    len: u64,
+    values: u64,
+    base: u64,
+    out: u64,
+    fold: u32,
+    includes_table: u32,
+    sink: FaultSink,
+}
+
+/// One validated call, as addresses and sizes.
+pub(super) struct Call<'a> {
+    pub(super) selection: Selection<'a>,
+    pub(super) instance: Instance,
+    pub(super) row_bytes: usize,
+    pub(super) fold: Fold,
+    pub(super) includes_table: bool,
+    pub(super) values: u64,
+    /// Zero for a table of zeros.
+    pub(super) base: u64,
+    pub(super) out: u64,
+    /// The row numbers and the count of a sparse result.
+    pub(super) sparse: Option<[u64; 2]>,
+    pub(super) is_in_place: bool,
+    pub(super) writes_untouched: bool,
+}
+
+impl Call<'_> {
+    fn row_elements(&self) -> usize {
+        self.row_bytes / self.instance.element_bytes
+    }
+
+    /// An overwrite needs only each segment's last position, and so no runs.
+    fn levels(&self) -> [Level; LEVELS] {
+        levels(if self.fold == Fold::Last { 0 } else { self.selection.count })
+    }
+
+    fn level_bytes(&self, level: Level) -> usize {
+        level.totals * self.selection.outer * self.row_elements() * self.instance.total_bytes
+    }
+
+    pub(super) fn totals_bytes(&self) -> usize {
+        self.levels().into_iter().map(|level| self.level_bytes(level)).sum()
+    }
+
+    /// # Safety
+    /// The submission has the call's tensors among its accesses, and there is at most one run.
+    pub(super) unsafe fn launch_small(&self, queue: &mut Queue<'_>) -> Result<()> {
+        let (selection, rows) = (&self.selection, self.selection.rule.rows());
+        let len = selection.outer * rows * self.row_elements();
+        let arguments = SmallArguments {
+            index: DeviceIndex::of(selection),
+            inner: Divider::new(self.row_elements()),
+            rows: Divider::new(rows),
+            len: len as u64,
+            values: self.values,
+            base: self.base,
+            out: self.out,
+            fold: code(self.fold),
+            includes_table: self.includes_table.into(),
+            sink: queue.fault_sink()?,
+        };
+        // SAFETY: there is a thread for each element of the table.
+        unsafe { queue.launch(self.instance.small, grid(selection.op, len.div_ceil(THREADS as usize))?, arguments) }
+    }
+
+    /// # Safety
+    /// The submission has the call's tensors, `sorted` and [`totals_bytes`](Self::totals_bytes) at
+    /// `totals` among its accesses. With `follows_sort`, its last launch was the sort's.
+    pub(super) unsafe fn launch(&self, queue: &mut Queue<'_>, sorted: Sorted, totals: u64, follows_sort: bool) -> Result<()> {
+        let (selection, instance, levels) = (&self.selection, &self.instance, self.levels());
+        let (rows, packs) = (selection.rule.rows(), self.row_bytes / instance.pack_bytes());
+        let slabs = selection.outer.clamp(1, MOST_SLAB_BLOCKS);
+        let multiprocessors = queue.device().info()?.multiprocessors() as usize;
+        let blocks = |items: usize, each: usize| items.div_ceil(THREADS as usize).clamp(1, (each * multiprocessors).div_ceil(slabs));
+        let config = |blocks: usize, is_early: bool| {
+            let [blocks, ..] = grid(selection.op, blocks)?.grid();
+            Ok(LaunchConfig::new_3d([blocks, slabs as u32, 1], [THREADS, 1, 1]).with_early_start(is_early))
+        };
+        let tune = |name: &str, or: usize| std::env::var(name).map_or(or, |v| v.parse().unwrap());
+        let segment_blocks = blocks(selection.count.min(rows) * packs.max(1), tune("TUNE_SEG", SEGMENT_BLOCKS));
+        let keep_blocks = if self.writes_untouched { keep_tiles(rows * self.row_bytes) } else { 0 };
+        let has_runs = levels[0].runs > 0;
+        let mut arguments = Arguments {
+            sorted,
+            length: RowLength::new(packs),
+            slabs: selection.outer as u64,
+            rows: rows as u64,
+            count: selection.count as u64,
+            values: self.values,
+            base: self.base,
+            out: self.out,
+            totals_out: totals,
+            totals_in: 0,
+            sparse: self.sparse.unwrap_or_default(),
+            fold: code(self.fold),
+            includes_table: self.includes_table.into(),
+            level: 0,
+            segment_blocks: segment_blocks as u32,
+            is_beside_runs: has_runs.into(),
+            is_in_place: self.is_in_place.into(),
+            sink: queue.fault_sink()?,
+        };
+        let first = instance.vectors.unwrap_or(instance.elements);
+        // SAFETY: the caller vouches for the memory. Only a launch that follows another of this
+        // submission starts early, and each waits before it reads what an earlier one writes.
+        unsafe {
+            if has_runs {
+                queue.launch(first.runs, config(blocks(levels[0].runs * packs, tune("TUNE_RUN", RUN_BLOCKS)), follows_sort)?, arguments)?;
+            }
+            queue.launch(first.segments, config(segment_blocks + keep_blocks, follows_sort || has_runs)?, arguments)?;
+            // Totals are few, so a thread takes one element and more of them at once.
+            arguments.length = RowLength::new(self.row_elements());
+            for [below, level] in levels.array_windows().copied().take_while(|[below, _]| below.totals > 0) {
+                arguments.level += 1;
+                arguments.totals_in = arguments.totals_out;
+                arguments.totals_out += self.level_bytes(below) as u64;
+                let blocks = blocks(level.runs * self.row_elements(), RUN_BLOCKS);
+                queue.launch(instance.elements.runs, config(blocks, true)?, arguments)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Combining rows on a GPU: which path a call takes, and the memory that it needs.
+
+mod kernels;
+mod launches;
+mod sort;
+
+use scull_memory::{Access, Buffer, Queue};
+use scull_phi::{DeviceContext, Result, TensorView, TensorViewMut};
+use smallvec::SmallVec;
+
+use self::kernels::Instance;
+use self::launches::Call;
+pub(crate) use self::sort::plan_kernel;
+use self::sort::{Sort, Sorted};
+use super::{CombineArgs, RUN, Target};
+use crate::rows::cuda::{Unit, address};
+
+/// Up to this many comparisons of a position with a place, one launch with no sort is faster.
+const SMALL_WORK: usize = 1 << 25;
+
+pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<()> {
+    let CombineArgs { selection, values, fold, includes_table, mut target } = args;
+    let (op, stream) = (selection.op, context.device_stream(selection.op)?);
+    if selection.count == 0 {
+        return write_untouched(context, &mut target);
+    }
+    let (base, out, sparse) = match &target {
+        Target::Fresh { base, out } => (base.map_or(0, address), address(out.view()), None),
+        Target::InPlace(table) => (address(table.view()), address(table.view()), None),
+        Target::Sparse { rows, count, out } => (0, address(out.view()), Some([rows, count].map(|part| address(part.view())))),
+    };
+    let row_bytes = if selection.outer == 0 { 0 } else { selection.inner * values.dtype().size() };
+    let instance = Instance::choose(values.dtype(), fold, Unit::widest(row_bytes, &[address(values), base, out]));
+    let is_small = selection.count <= RUN
+        && sparse.is_none()
+        && (1..=SMALL_WORK / selection.count.next_multiple_of(32)).contains(&selection.table_len());
+    let is_fresh = matches!(target, Target::Fresh { .. });
+    // Narrow rows share their sectors of memory, so to write only some would save nothing.
+    let is_prefilled = is_fresh && !is_small && instance.vectors.is_none();
+    if is_prefilled {
+        write_untouched(context, &mut target)?;
+    }
+    let call = Call {
+        selection,
+        instance,
+        row_bytes,
+        fold,
+        includes_table,
+        values: address(values),
+        base,
+        out,
+        sparse,
+        is_in_place: matches!(target, Target::InPlace(_)),
+        writes_untouched: is_fresh && !is_prefilled,
+    };
+
+    let (mut sort, mut totals);
+    let mut accesses = accesses(selection.index, values, target, is_prefilled);
+    if is_small {
+        // SAFETY: the call describes these tensors, and the kernel fills a fresh output.
+        return unsafe { stream.submit(op, &accesses, |queue| call.launch_small(queue)) };
+    }
+    let (sorted, sorting) = match selection.sorted {
+        Some(plan) => {
+            accesses.push(Access::read(plan));
+            (Sorted::at(plan.address(), &selection, true).0, None)
+        }
+        None => {
+            sort = Sort::new(context, &selection, call.writes_untouched)?;
+            let (launches, memory) = sort.prepare(&selection);
+            accesses.extend(memory);
+            (launches.sorted, Some(launches))
+        }
+    };
+    totals = Buffer::<u8>::empty_for(context.place(), call.totals_bytes(), stream)?;
+    let totals_address = totals.view().address();
+    accesses.push(Access::write(totals.view_mut()));
+    // SAFETY: the sort and the call describe exactly this memory. A plan was sorted from its own
+    // copy of the index, under this selection's rule, and on this device.
+    let work = |queue: &mut Queue<'_>| unsafe {
+        sorting.as_ref().map_or(Ok(()), |sorting| sorting.run(queue, false))?;
+        call.launch(queue, sorted, totals_address, sorting.is_some())
+    };
+    // SAFETY: the kernels touch only these, and between them fill each output.
+    unsafe { stream.submit(op, &accesses, work) }
+}
+
+/// Writes the result as it would be with no contribution at all.
+fn write_untouched(context: &DeviceContext, target: &mut Target<'_>) -> Result<()> {
+    match target {
+        Target::Fresh { base: Some(base), out } => out.copy_from(context, *base),
+        Target::Fresh { base: None, out } | Target::Sparse { count: out, .. } => out.fill_zeros(context),
+        Target::InPlace(_) => Ok(()),
+    }
+}
+
+fn accesses<'a>(index: TensorView<'a>, values: TensorView<'a>, target: Target<'a>, is_prefilled: bool) -> SmallVec<[Access<'a>; 8]> {
+    let read = |input: TensorView<'a>| Access::read(input.into_bytes());
+    let write = |output: TensorViewMut<'a>| Access::write(output.into_bytes());
+    let update = |table: TensorViewMut<'a>| Access::update(table.into_bytes());
+    let mut accesses = SmallVec::from_iter([read(index), read(values)]);
+    match target {
+        Target::Fresh { base, out } => {
+            accesses.extend(base.map(read));
+            accesses.push(if is_prefilled { update(out) } else { write(out) });
+        }
+        Target::InPlace(table) => accesses.push(update(table)),
+        Target::Sparse { rows, count, out } => accesses.extend([rows, count, out].map(write)),
+    }
+    accesses
+}

@@ -1,0 +1,112 @@
+//! The second mechanism: combine rows by target.
+//!
+//! A target's contributions are taken in ascending position and cut into runs of [`RUN`]. Each run
+//! is folded left to right, the first from the target's starting value and the others from their
+//! first term. Several totals are folded by the same rule, with no starting value. f16 and bf16 are
+//! folded in f32 and rounded once.
+//!
+//! A position that is skipped or bad contributes nothing. In place, a bad one changes nothing.
+
+pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+
+use scull_phi::{
+    DType, DeviceContext, KernelBackend, KernelKey, KernelTable, Layout, Op, Result, TensorView,
+    TensorViewMut,
+};
+
+use crate::check::Argument;
+use crate::index::Selection;
+
+pub(crate) const RUN: usize = 256;
+
+/// How two values become one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fold {
+    /// Integers wrap, and truth values give 1 if either is true.
+    Sum,
+    /// The sum, divided by the number of terms converted to the type of the sum.
+    Mean,
+    /// The later value wins only if it is greater, or is the first NaN.
+    Max,
+    Min,
+    /// The later value, bit for bit.
+    Last,
+}
+
+pub(crate) enum Target<'a> {
+    /// A row with no contribution is that of `base`, or zeros.
+    Fresh {
+        base: Option<TensorView<'a>>,
+        out: TensorViewMut<'a>,
+    },
+    InPlace(TensorViewMut<'a>),
+    /// The rows that have contributions, ascending, and how many they are. There is room for as
+    /// many as there could be; the unused places hold the table's row count, and zeros. `outer` is 1.
+    Sparse {
+        rows: TensorViewMut<'a>,
+        count: TensorViewMut<'a>,
+        out: TensorViewMut<'a>,
+    },
+}
+
+pub(crate) struct Combine;
+
+pub(crate) struct CombineArgs<'a> {
+    pub(crate) selection: Selection<'a>,
+    pub(crate) values: TensorView<'a>,
+    pub(crate) fold: Fold,
+    /// Whether the row of the table is the starting value, and a term of a mean. Otherwise a sum
+    /// or a mean starts from +0, and the other folds from their first term.
+    pub(crate) includes_table: bool,
+    pub(crate) target: Target<'a>,
+}
+
+impl Op for Combine {
+    const NAME: &'static str = "combine_rows";
+    type Args<'a> = CombineArgs<'a>;
+
+    fn validate(context: &DeviceContext, args: &CombineArgs<'_>) -> Result<(DType, Layout)> {
+        let CombineArgs { selection, values, fold, target, .. } = args;
+        let (op, dtype) = (selection.op, values.dtype());
+        selection.check_index(context)?;
+        selection.check_sortable()?;
+        let argument = Argument::on(context, op, "the values", values)?;
+        argument.has_len(selection.picked_len())?;
+        match fold {
+            Fold::Mean if !dtype.is_float() => return Err(argument.wrong_dtype("a float type")),
+            Fold::Max | Fold::Min
+                if !dtype.is_float() && !matches!(dtype, DType::I32 | DType::I64) =>
+            {
+                return Err(argument.wrong_dtype("a float type, i32 or i64"));
+            }
+            _ => {}
+        }
+        let check = |name: &str, tensor: TensorView<'_>, dtype: DType, len: usize| {
+            Argument::on(context, op, name, &tensor)?.has_dtype(dtype)?.has_len(len).map(drop)
+        };
+        match target {
+            Target::Fresh { base, out } => {
+                base.map_or(Ok(()), |base| check("x", base, dtype, selection.table_len()))?;
+                check("the output", out.view(), dtype, selection.table_len())?;
+            }
+            Target::InPlace(table) => check("x", table.view(), dtype, selection.table_len())?,
+            Target::Sparse { rows, count, out } => {
+                let room = selection.count.min(selection.rule.rows());
+                check("the rows", rows.view(), DType::I64, room)?;
+                check("the count", count.view(), DType::I64, 1)?;
+                check("the output", out.view(), dtype, room * selection.inner)?;
+            }
+        }
+        Ok((dtype, values.layout()))
+    }
+
+    fn add_builtin_kernels(table: &mut KernelTable<Self>) {
+        for &dtype in DType::ALL {
+            table.insert(KernelKey::new(KernelBackend::Cpu, dtype), cpu::kernel);
+            #[cfg(feature = "cuda")]
+            table.insert(KernelKey::new(KernelBackend::Cuda, dtype), cuda::kernel);
+        }
+    }
+}

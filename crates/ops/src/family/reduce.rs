@@ -1,0 +1,129 @@
+//! The mean, maximum and minimum beside the sum.
+
+use scull_phi::{DenseTensor, DeviceContext, Result, TensorView, TensorViewMut};
+
+use super::forms::{Sending, check_shape, sending_op};
+use super::shapes::{Form, along_axis};
+use crate::combine::{Fold, Target};
+use crate::reduce_grad::{ReduceGrad, ReduceGradArgs};
+use crate::{Indices, ScatterGrads};
+
+/// What [`index_reduce`] makes of a row's terms.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Reduction {
+    fold: Fold,
+    includes_x: bool,
+}
+
+impl Reduction {
+    /// The sum divided by the number of terms, for float types.
+    pub const MEAN: Self = Self { fold: Fold::Mean, includes_x: true };
+    /// The greatest term, for float types, i32 and i64. NaN wins, and the first of equals.
+    pub const MAX: Self = Self { fold: Fold::Max, includes_x: true };
+    /// The least term, for float types, i32 and i64. NaN wins, and the first of equals.
+    pub const MIN: Self = Self { fold: Fold::Min, includes_x: true };
+
+    /// Whether an indexed row of `x` is the first of its terms, as it is by default.
+    #[must_use]
+    pub const fn include_x(self, includes_x: bool) -> Self {
+        Self { includes_x, ..self }
+    }
+}
+
+sending_op! {
+    /// [`index_add`](crate::index_add) with a mean, maximum or minimum in place of the sum. A row
+    /// that no position names keeps its value.
+    index_reduce, index_reduce_into, index_reduce_in_place(values, axis: isize, reduction: Reduction) = reduce_along_axis
+}
+
+fn reduce_along_axis<'a>(
+    context: &DeviceContext,
+    index: Indices<'a>,
+    x: &[usize],
+    values: TensorView<'a>,
+    axis: isize,
+    reduction: Reduction,
+) -> Result<Sending<'a>> {
+    let adding = Sending::new(
+        context,
+        along_axis("index_reduce", Form::Vector, index, x, axis)?,
+        "values",
+        values,
+    )?;
+    Ok(Sending { fold: reduction.fold, includes_table: reduction.includes_x, ..adding })
+}
+
+/// A call of [`index_reduce`] and its result, which its gradients depend on.
+#[derive(Debug, Clone, Copy)]
+pub struct IndexReduceCall<'a> {
+    /// The table.
+    pub x: TensorView<'a>,
+    /// The index.
+    pub index: Indices<'a>,
+    /// The values.
+    pub values: TensorView<'a>,
+    /// The axis.
+    pub axis: isize,
+    /// The reduction.
+    pub reduction: Reduction,
+    /// What it returned.
+    pub out: TensorView<'a>,
+}
+
+/// The gradients of [`index_reduce`], for float types.
+///
+/// A mean shares `out_grad` evenly among its terms. A maximum or minimum gives all of it to the
+/// term that won, which is the first of equals. A row that no position names passes it to `x`.
+pub fn index_reduce_grad<'a>(
+    context: &DeviceContext,
+    call: IndexReduceCall<'a>,
+    out_grad: impl Into<TensorView<'a>>,
+) -> Result<ScatterGrads> {
+    let like = |input: TensorView<'_>| {
+        Ok(DenseTensor::empty(context, input.dtype(), input.shape())?.with_layout(input.layout()))
+    };
+    let mut grads = ScatterGrads { x_grad: like(call.x)?, updates_grad: like(call.values)? };
+    index_reduce_grad_into(
+        context,
+        call,
+        out_grad.into(),
+        &mut grads.x_grad,
+        &mut grads.updates_grad,
+    )?;
+    Ok(grads)
+}
+
+/// [`index_reduce_grad`] into given tensors.
+pub fn index_reduce_grad_into<'a>(
+    context: &DeviceContext,
+    call: IndexReduceCall<'a>,
+    out_grad: impl Into<TensorView<'a>>,
+    x_grad: impl Into<TensorViewMut<'a>>,
+    values_grad: impl Into<TensorViewMut<'a>>,
+) -> Result<()> {
+    const OP: &str = "index_reduce_grad";
+    let IndexReduceCall { x, index, values, axis, reduction, out } = call;
+    let (out_grad, x_grad, values_grad) = (out_grad.into(), x_grad.into(), values_grad.into());
+    let (selection, picked) = along_axis(OP, Form::Vector, index, x.shape(), axis)?;
+    for (name, tensor, shape) in [
+        ("values", values, &picked),
+        ("out", out, x.shape()),
+        ("out_grad", out_grad, x.shape()),
+        ("x_grad", x_grad.view(), x.shape()),
+        ("values_grad", values_grad.view(), &picked),
+    ] {
+        check_shape(context, OP, name, tensor, shape)?;
+    }
+    let (is_mean, includes_table) = (reduction.fold == Fold::Mean, reduction.includes_x);
+    context.call::<ReduceGrad>(ReduceGradArgs {
+        selection,
+        is_mean,
+        includes_table,
+        x,
+        values,
+        out,
+        out_grad,
+        x_grad,
+        values_grad,
+    })
+}

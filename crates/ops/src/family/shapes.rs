@@ -1,0 +1,82 @@
+//! Which index shapes each op takes, and what they select.
+
+use scull_phi::{Error, Result, Shape};
+
+use crate::index::{Indices, Rule, Selection};
+
+/// A selection, and the shape of what it picks.
+pub(super) type Picked<'a> = (Selection<'a>, Shape);
+
+/// The shapes that an index over one axis may have.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    Vector,
+    VectorOrColumn,
+    /// A scalar removes the axis.
+    VectorColumnOrScalar,
+}
+
+#[inline]
+pub(super) fn along_axis<'a>(
+    op: &'static str,
+    form: Form,
+    index: Indices<'a>,
+    x: &[usize],
+    axis: isize,
+) -> Result<Picked<'a>> {
+    let from_start =
+        if axis < 0 { x.len().checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
+    let Some(axis) = from_start.filter(|&axis| axis < x.len()) else {
+        return Err(Error::OutOfRange { what: "axis", value: axis as i128, count: x.len() });
+    };
+    let shape = *index.shape();
+    let batch = match (form, &*shape) {
+        (_, [_]) | (Form::VectorColumnOrScalar, []) => &*shape,
+        (Form::VectorOrColumn | Form::VectorColumnOrScalar, [_, 1]) => &shape[..1],
+        (Form::Vector, _) => return Err(wrong_index(op, "[N]", &shape)),
+        (Form::VectorOrColumn, _) => return Err(wrong_index(op, "[N] or [N, 1]", &shape)),
+        (Form::VectorColumnOrScalar, _) => {
+            return Err(wrong_index(op, "[N], [N, 1] or []", &shape));
+        }
+    };
+    Selection::new(op, index, Rule::over(&x[axis..=axis])?, (x, axis), batch)
+}
+
+/// The rule of an index `[...batch, K]`, and that batch.
+pub(crate) fn tuple_batch<'s>(
+    op: &'static str,
+    index: &'s Shape,
+    x: &[usize],
+) -> Result<(Rule, &'s [usize])> {
+    match index.split_last() {
+        Some((&depth, batch)) if depth <= x.len() => Ok((Rule::over(&x[..depth])?, batch)),
+        _ => Err(wrong_index(op, format_args!("[..., K] with K at most {}", x.len()), index)),
+    }
+}
+
+pub(super) fn by_tuples<'a>(
+    op: &'static str,
+    index: Indices<'a>,
+    x: &[usize],
+) -> Result<Picked<'a>> {
+    let shape = *index.shape();
+    let (rule, batch) = tuple_batch(op, &shape, x)?;
+    Selection::new(op, index, rule, (x, 0), batch)
+}
+
+pub(super) fn from_embedding<'a>(
+    op: &'static str,
+    index: Indices<'a>,
+    weight: &Shape,
+    padding_idx: Option<usize>,
+) -> Result<Picked<'a>> {
+    let [rows, _] = **weight else {
+        return Err(Error::mismatch(op, "the shape of weight", "[R, W]", weight));
+    };
+    let batch = *index.shape();
+    Selection::new(op, index, Rule::for_embedding(op, rows, padding_idx)?, (weight, 0), &batch)
+}
+
+fn wrong_index(op: &'static str, expected: impl std::fmt::Display, got: &Shape) -> Error {
+    Error::mismatch(op, "the shape of index", expected, got)
+}

@@ -1,0 +1,159 @@
+//! A walk over the rows of a table that sorted entries name, shared out among threads.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::Entry;
+use super::tasks::{PAGE, TASK_BYTES, is_worth_sharing};
+
+/// The least that visiting a row or an entry costs, in bytes moved.
+const VISIT_BYTES: usize = 32;
+
+/// What becomes of a row that no entry names.
+#[derive(Clone, Copy)]
+pub(crate) enum Untouched<'a> {
+    Kept,
+    Zeroed,
+    CopiedFrom(&'a [u8]),
+}
+
+/// A table `[outer, rows, inner]` with at least one element, and the entries that name its rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Walk<'a> {
+    pub(crate) entries: &'a [Entry],
+    pub(crate) untouched: Untouched<'a>,
+    pub(crate) outer: usize,
+    pub(crate) rows: usize,
+    pub(crate) inner: usize,
+    pub(crate) element_bytes: usize,
+}
+
+/// One thread's stretch of the table: whole slabs, whole rows of a slab, or columns of a row.
+pub(crate) struct Part<'a> {
+    walk: &'a Walk<'a>,
+    out: &'a mut [u8],
+    slabs: Range<usize>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    entries: Range<usize>,
+}
+
+/// Some columns of a row that has entries.
+pub(crate) struct Visit<'a, T> {
+    pub(crate) out: &'a mut [T],
+    /// The place along `outer`.
+    pub(crate) slab: usize,
+    /// The first column.
+    pub(crate) column: usize,
+    /// The number of the first element in the whole table.
+    pub(crate) offset: usize,
+    pub(crate) entries: Range<usize>,
+}
+
+impl Walk<'_> {
+    /// Calls `task` on parts that cover `table`.
+    pub(crate) fn run(&self, table: &mut [u8], task: &(dyn Fn(Part<'_>) + Sync)) {
+        let (slabs, rows, columns) = (0..self.outer, 0..self.rows, 0..self.inner);
+        let entries = 0..self.entries.len();
+        let whole = Part { walk: self, out: table, slabs, rows, columns, entries };
+        if is_worth_sharing(whole.cost()) { whole.share(task) } else { task(whole) }
+    }
+}
+
+fn halves(range: &Range<usize>) -> [Range<usize>; 2] {
+    let middle = range.start.midpoint(range.end);
+    [range.start..middle, middle..range.end]
+}
+
+impl Part<'_> {
+    fn row_bytes(&self) -> usize {
+        self.columns.len() * self.walk.element_bytes
+    }
+
+    fn cost(&self) -> usize {
+        let visits = self.slabs.len().saturating_mul(self.entries.len());
+        let filled =
+            if matches!(self.walk.untouched, Untouched::Kept) { 0 } else { self.out.len() };
+        visits.saturating_mul(self.row_bytes().max(VISIT_BYTES)).saturating_add(filled)
+    }
+
+    fn share(self, task: &(dyn Fn(Part<'_>) + Sync)) {
+        let is_one_row = self.slabs.len() == 1 && self.rows.len() == 1;
+        if self.cost() <= TASK_BYTES || is_one_row && self.row_bytes() <= PAGE {
+            return task(self);
+        }
+        let [first, second] = self.split();
+        rayon::join(|| first.share(task), || second.share(task));
+    }
+
+    fn split(self) -> [Self; 2] {
+        let Self { walk, out, slabs, rows, columns, entries } = self;
+        let [mut first, mut second] = [(); 2].map(|()| Self {
+            walk,
+            out: &mut [],
+            slabs: slabs.clone(),
+            rows: rows.clone(),
+            columns: columns.clone(),
+            entries: entries.clone(),
+        });
+        if slabs.len() > 1 {
+            [first.slabs, second.slabs] = halves(&slabs);
+        } else if rows.len() > 1 {
+            [first.rows, second.rows] = halves(&rows);
+            let is_in_first = |entry: &Entry| (entry.row as usize) < first.rows.end;
+            let middle = entries.start + walk.entries[entries].partition_point(is_in_first);
+            (first.entries.end, second.entries.start) = (middle, middle);
+        } else {
+            [first.columns, second.columns] = halves(&columns);
+        }
+        let first_bytes = first.slabs.len() * first.rows.len() * first.row_bytes();
+        (first.out, second.out) = out.split_at_mut(first_bytes);
+        [first, second]
+    }
+
+    /// Fills the untouched rows, and visits the others at most `tile` columns at a time.
+    #[inline(always)]
+    pub(crate) fn for_each<T: Pod>(self, tile: usize, mut visit: impl FnMut(Visit<'_, T>)) {
+        let Self { walk, out, slabs, rows, columns, entries } = self;
+        if entries.is_empty() && matches!(walk.untouched, Untouched::Kept) {
+            return;
+        }
+        let (out, width) = (cast_slice_mut::<u8, T>(out), columns.len());
+        let origin = (slabs.start * walk.rows + rows.start) * walk.inner + columns.start;
+        let fill = |gap: &mut [T], offset: usize| match walk.untouched {
+            Untouched::Kept => {}
+            _ if gap.is_empty() => {}
+            Untouched::Zeroed => gap.fill(T::zeroed()),
+            Untouched::CopiedFrom(base) => {
+                gap.copy_from_slice(&cast_slice(base)[offset..][..gap.len()])
+            }
+        };
+        let mut done = 0;
+        for (nth, slab) in slabs.enumerate() {
+            let mut next = entries.start;
+            while next < entries.end {
+                let row = walk.entries[next].row;
+                let same = next..next + leading(&walk.entries[next..entries.end], row);
+                let start = (nth * rows.len() + row as usize - rows.start) * width;
+                fill(&mut out[done..start], origin + done);
+                (done, next) = (start, same.end);
+                while done < start + width {
+                    let out = &mut out[done..(done + tile).min(start + width)];
+                    let (column, offset) = (columns.start + done - start, origin + done);
+                    done += out.len();
+                    visit(Visit { out, slab, column, offset, entries: same.clone() });
+                }
+            }
+        }
+        fill(&mut out[done..], origin + done);
+    }
+}
+
+/// How many of the sorted `entries` name `row`, which the first does.
+#[inline(always)]
+fn leading(entries: &[Entry], row: u32) -> usize {
+    const NEAR: usize = 64;
+    let near = entries.iter().take(NEAR).position(|entry| entry.row != row);
+    near.unwrap_or_else(|| entries.partition_point(|entry| entry.row == row))
+}

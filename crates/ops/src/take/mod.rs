@@ -1,0 +1,46 @@
+//! The first mechanism: take rows. `out[a, k, b] = table[a, index[k], b]`.
+//!
+//! A position that is skipped or bad gives zeros.
+
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+
+use scull_phi::{
+    DType, DeviceContext, KernelBackend, KernelKey, KernelTable, Layout, Op, Result, TensorView,
+    TensorViewMut,
+};
+
+use crate::check::Argument;
+use crate::index::Selection;
+
+pub(crate) struct Take;
+
+pub(crate) struct TakeArgs<'a> {
+    pub(crate) selection: Selection<'a>,
+    pub(crate) table: TensorView<'a>,
+    pub(crate) out: TensorViewMut<'a>,
+}
+
+impl Op for Take {
+    const NAME: &'static str = "take_rows";
+    type Args<'a> = TakeArgs<'a>;
+
+    fn validate(context: &DeviceContext, args: &TakeArgs<'_>) -> Result<(DType, Layout)> {
+        let TakeArgs { selection, table, out } = args;
+        selection.check_index(context)?;
+        Argument::on(context, selection.op, "the input", table)?.has_len(selection.table_len())?;
+        Argument::on(context, selection.op, "the output", &out.view())?
+            .has_dtype(table.dtype())?
+            .has_len(selection.picked_len())?;
+        Ok((table.dtype(), table.layout()))
+    }
+
+    fn add_builtin_kernels(table: &mut KernelTable<Self>) {
+        for &dtype in DType::ALL {
+            table.insert(KernelKey::new(KernelBackend::Cpu, dtype), cpu::kernel);
+            #[cfg(feature = "cuda")]
+            table.insert(KernelKey::new(KernelBackend::Cuda, dtype), cuda::kernel);
+        }
+    }
+}
