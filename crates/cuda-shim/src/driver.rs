@@ -3,7 +3,6 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::{c_char, c_void};
-use std::sync::OnceLock;
 
 /// A context, stream, event, module, function or graph.
 pub type Handle = *mut c_void;
@@ -36,28 +35,8 @@ pub struct LaunchOptions {
     pub attribute_count: u32,
 }
 
-macro_rules! driver_functions {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
-        #[doc = concat!("The driver's `", stringify!($name), "`.")]
-        ///
-        /// # Safety
-        /// As NVIDIA documents for this function.
-        #[inline]
-        pub unsafe fn $name($($argument: $type),*) -> u32 {
-            type Function = unsafe extern "C" fn($($type),*) -> u32;
-            static ADDRESS: OnceLock<Result<usize, u32>> = OnceLock::new();
-            match *ADDRESS.get_or_init(|| crate::library::resolve(stringify!($name))) {
-                // SAFETY: the symbol has this signature, and the caller keeps its rules.
-                Ok(address) => unsafe {
-                    std::mem::transmute::<*const c_void, Function>(address as _)($($argument),*)
-                },
-                Err(code) => code,
-            }
-        }
-    )*};
-}
-
-driver_functions! {
+scull_loader::functions! {
+    in crate::LIBRARY;
     cuInit(flags: u32);
     cuDriverGetVersion(version: *mut i32);
     cuGetErrorName(code: u32, name: *mut *const c_char);

@@ -9,11 +9,25 @@
 pub mod driver;
 #[cfg(not(feature = "link-driver"))]
 mod forwarders;
-mod library;
 
 use std::cell::Cell;
 
-pub use library::{Resolver, load_failure, set_resolver};
+use scull_loader::{Loader, Vendor};
+
+/// The driver's library.
+// SAFETY: the driver's initialisers have no preconditions.
+pub static LIBRARY: Loader = unsafe {
+    Loader::new(Vendor {
+        title: "the NVIDIA driver",
+        files: &[FILE],
+        code_if_absent: NO_DEVICE,
+        code_if_too_old: NEEDS_NEWER_DRIVER,
+    })
+};
+
+const FILE: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+const NO_DEVICE: u32 = 100;
+const NEEDS_NEWER_DRIVER: u32 = 36;
 
 thread_local! {
     static LAST_FAILURE: Cell<Option<u32>> = const { Cell::new(None) };

@@ -62,7 +62,7 @@ impl Machine {
     pub fn install(self) -> FakeDriver {
         let is_first = STATE.set(State::new(self).into()).is_ok()
             // SAFETY: each entry point has the signature and the rules of the driver's function.
-            && unsafe { scull_cuda_shim::set_resolver(crate::entry_points::resolve) };
+            && unsafe { scull_cuda_shim::LIBRARY.set_resolver(crate::entry_points::resolve) };
         assert!(is_first, "this process has a driver already");
         FakeDriver(())
     }

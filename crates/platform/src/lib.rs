@@ -23,15 +23,20 @@
 //!
 //! # Features
 //! - `cuda`: NVIDIA GPUs. The driver is opened at run time, and may be absent.
+//! - `hip`: AMD GPUs, in the same way. It has never run on AMD hardware.
 //! - `link-driver`: `cuda`, for a program that links the driver itself.
 
 pub mod backend;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+mod driver;
 mod error;
 mod event;
 mod extensions;
+#[cfg(feature = "hip")]
+mod hip;
 mod image;
 mod info;
 mod kernel;

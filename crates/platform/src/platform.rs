@@ -15,18 +15,50 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// The machine's GPUs. This never fails: with no driver there are no devices, and
-    /// [`unavailable`](Self::unavailable) says why.
+    /// The machine's GPUs: [`cuda`](Self::cuda) if that has a device, or else [`hip`](Self::hip).
+    ///
+    /// This never fails: with no driver there are no devices, and
+    /// [`unavailable`](Self::unavailable) says why, for both.
     pub fn gpu() -> &'static Self {
+        static GPUS: OnceLock<Platform> = OnceLock::new();
+        GPUS.get_or_init(|| {
+            let Err(cuda) = &Self::cuda().devices else { return Self::cuda().clone() };
+            let Err(hip) = &Self::hip().devices else { return Self::hip().clone() };
+            let [cuda, hip] = [cuda, hip].map(|error| match error {
+                Error::NoDevice { reason } => reason.clone(),
+                other => other.to_string(),
+            });
+            Self { devices: Err(no_device(format!("CUDA: {cuda}; HIP: {hip}"))) }
+        })
+    }
+
+    /// The machine's NVIDIA GPUs. Without the `cuda` feature there are none.
+    pub fn cuda() -> &'static Self {
         // A static is never dropped, so no driver call is made at exit.
         static GPUS: OnceLock<Platform> = OnceLock::new();
         GPUS.get_or_init(|| {
             #[cfg(feature = "cuda")]
-            return crate::cuda::Cuda::open()
-                .map_or_else(|why| Self { devices: Err(why) }, Self::new);
+            return Self::over::<crate::cuda::Cuda>();
             #[cfg(not(feature = "cuda"))]
             Self { devices: Err(no_device("Scull was built without its `cuda` feature")) }
         })
+    }
+
+    /// The machine's AMD GPUs. Without the `hip` feature there are none.
+    pub fn hip() -> &'static Self {
+        static GPUS: OnceLock<Platform> = OnceLock::new();
+        GPUS.get_or_init(|| {
+            #[cfg(feature = "hip")]
+            return Self::over::<crate::hip::Hip>();
+            #[cfg(not(feature = "hip"))]
+            Self { devices: Err(no_device("Scull was built without its `hip` feature")) }
+        })
+    }
+
+    #[cfg(any(feature = "cuda", feature = "hip"))]
+    fn over<D: crate::driver::Driver>() -> Self {
+        let backend = crate::driver::DriverBackend::<D>::open();
+        backend.map_or_else(|why| Self { devices: Err(why) }, Self::new)
     }
 
     /// A new instance over any backend.

@@ -55,6 +55,7 @@ fn a_failed_start_gives_no_devices_and_the_reason(
         assert_eq!(Platform::gpu().device_count(), 0);
         let error = Gpu::first().unwrap_err();
         assert_eq!(Platform::gpu().unavailable(), Some(&error));
+        let error = Platform::cuda().first_device().unwrap_err();
         let Error::NoDevice { reason } = error else { panic!("{error:?}") };
         assert!(reason.starts_with(function) && reason.ends_with(cause), "{reason}");
         Ok(())

@@ -189,6 +189,6 @@ pub unsafe trait Backend: Debug + Send + Sync + 'static {
     }
 }
 
-fn lacks(backend: &str, op: &'static str) -> Error {
+pub(crate) fn lacks(backend: &str, op: &'static str) -> Error {
     Error::unsupported(op, format_args!("the {backend} backend does not provide it"))
 }

@@ -24,6 +24,8 @@ pub enum KernelBackend {
     Cpu,
     /// CUDA kernels.
     Cuda,
+    /// HIP kernels.
+    Hip,
     /// The kernels of another backend, by its name.
     Custom(&'static str),
 }
@@ -33,6 +35,7 @@ impl fmt::Display for KernelBackend {
         f.write_str(match self {
             Self::Cpu => "cpu",
             Self::Cuda => "cuda",
+            Self::Hip => "hip",
             Self::Custom(name) => name,
         })
     }
@@ -52,9 +55,9 @@ macro_rules! raw_handles {
 }
 
 raw_handles! {
-    /// A backend's stream. With CUDA, the handle is a `CUstream`.
+    /// A backend's stream. With CUDA, the handle is a `CUstream`, and with HIP a `hipStream_t`.
     RawStream;
-    /// A backend's event. With CUDA, the handle is a `CUevent`.
+    /// A backend's event. With CUDA, the handle is a `CUevent`. With HIP it is not a `hipEvent_t`.
     RawEvent;
     /// A kernel image loaded on a device.
     RawModule;

@@ -67,7 +67,8 @@ fn the_machine_has_devices_or_a_reason_and_never_both() {
 #[test]
 #[cfg(not(feature = "cuda"))]
 fn a_build_without_cuda_says_so() {
-    assert!(Gpu::first().unwrap_err().to_string().contains("without its `cuda` feature"));
+    let reason = Platform::cuda().first_device().unwrap_err().to_string();
+    assert!(reason.contains("without its `cuda` feature"), "{reason}");
 }
 
 #[test]
