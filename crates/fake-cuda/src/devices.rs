@@ -5,12 +5,12 @@ use std::ffi::{CStr, c_char};
 use crate::code::{self, INVALID_DEVICE, INVALID_VALUE, NO_DEVICE};
 use crate::state::{Out, Outcome, State, require};
 
-const MULTIPROCESSOR_COUNT: u32 = 16;
-const CAPABILITY_MAJOR: u32 = 75;
-const CAPABILITY_MINOR: u32 = 76;
+pub(crate) const MULTIPROCESSOR_COUNT: u32 = 16;
+pub(crate) const CAPABILITY_MAJOR: u32 = 75;
+pub(crate) const CAPABILITY_MINOR: u32 = 76;
 
 /// A `CUdevice` is opaque. Here it differs from the ordinal, so that a mix-up shows.
-const FIRST_DEVICE: i32 = 100;
+pub(crate) const FIRST_DEVICE: i32 = 100;
 
 impl State {
     pub(crate) fn init(&mut self, flags: u32) -> Outcome {

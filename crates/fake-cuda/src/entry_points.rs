@@ -8,10 +8,13 @@ use crate::kernels::LaunchOptions;
 use crate::state::{Handle, Needs, Out, state};
 
 macro_rules! entry_points {
-    ($($needs:ident { $($name:ident($($argument:ident: $type:ty),*) => $body:ident;)* })*) => {
+    (
+        $visibility:vis fn $resolve:ident, served by $serve:ident;
+        $($needs:ident { $($name:ident($($argument:ident: $type:ty),*) => $body:ident;)* })*
+    ) => {
         $($(
             unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-                state().serve(stringify!($name), Needs::$needs, |state| {
+                state().$serve(stringify!($name), Needs::$needs, |state| {
                     #[allow(unused_unsafe, reason = "only some bodies follow a pointer")]
                     // SAFETY: the caller's pointers are valid, as the driver requires.
                     unsafe { state.$body($($argument),*) }
@@ -19,7 +22,7 @@ macro_rules! entry_points {
             }
         )*)*
 
-        pub(crate) fn resolve(name: &str) -> *const c_void {
+        $visibility fn $resolve(name: &str) -> *const c_void {
             match name {
                 _ if state().machine.missing.contains(&name) => std::ptr::null(),
                 $($(stringify!($name) => $name as *const c_void,)*)*
@@ -28,8 +31,10 @@ macro_rules! entry_points {
         }
     };
 }
+pub(crate) use entry_points;
 
 entry_points! {
+    pub(crate) fn resolve, served by serve;
     Nothing {
         cuInit(flags: u32) => init;
         cuDriverGetVersion(version: Out<i32>) => version;

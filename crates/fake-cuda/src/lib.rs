@@ -19,6 +19,8 @@
 //! stream, a stream of a context that is not current, an event that keeps time, and a copy with
 //! host memory that is not pinned for the current context. One rule comes from users' reports and
 //! not from NVIDIA's documents: `cuMemcpyPeerAsync` cannot be captured.
+//!
+//! [`Machine::with_hip`] adds a fake HIP runtime over the same cards, with AMD's rules.
 #![cfg(target_os = "linux")]
 
 mod capture;
@@ -27,6 +29,7 @@ mod contexts;
 mod devices;
 mod driver;
 mod entry_points;
+mod hip;
 mod kernels;
 mod machine;
 mod memory;

@@ -30,18 +30,24 @@ pub struct Machine {
     pub(crate) version: (u32, u32),
     pub(crate) peers: Vec<(usize, usize)>,
     pub(crate) missing: Vec<&'static str>,
+    pub(crate) hip: Option<(u32, u32)>,
 }
 
 impl Machine {
     /// These cards, with no peer access, under a driver for CUDA 12.9.
     pub fn new(cards: impl IntoIterator<Item = Card>) -> Self {
         let cards = cards.into_iter().collect();
-        Self { cards, version: (12, 9), peers: Vec::new(), missing: Vec::new() }
+        Self { cards, version: (12, 9), peers: Vec::new(), missing: Vec::new(), hip: None }
     }
 
     /// Sets the CUDA version of the driver.
     pub fn version(self, major: u32, minor: u32) -> Self {
         Self { version: (major, minor), ..self }
+    }
+
+    /// Serves the same cards through a HIP runtime of this version too.
+    pub fn with_hip(self, major: u32, minor: u32) -> Self {
+        Self { hip: Some((major, minor)), ..self }
     }
 
     /// For each pair, the first device is able to reach the memory of the second.
@@ -62,7 +68,8 @@ impl Machine {
     pub fn install(self) -> FakeDriver {
         let is_first = STATE.set(State::new(self).into()).is_ok()
             // SAFETY: each entry point has the signature and the rules of the driver's function.
-            && unsafe { scull_cuda_shim::LIBRARY.set_resolver(crate::entry_points::resolve) };
+            && unsafe {
+ scull_cuda_shim::LIBRARY.set_resolver(crate::entry_points::resolve) && scull_hip_shim::LIBRARY.set_resolver(crate::hip::resolve) };
         assert!(is_first, "this process has a driver already");
         FakeDriver(())
     }

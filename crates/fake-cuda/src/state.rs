@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::capture::Graph;
 use crate::contexts::{Context, Primary};
+use crate::hip::Hip;
 use crate::kernels::{Function, Module};
 use crate::memory::Allocation;
 use crate::streams::{Event, Stream};
@@ -71,6 +72,7 @@ pub(crate) struct State {
     pub(crate) modules: HashMap<Handle, Module>,
     pub(crate) functions: HashMap<Handle, Function>,
     pub(crate) graphs: HashMap<Handle, Graph>,
+    pub(crate) hip: Hip,
     /// The call being served.
     pub(crate) call: Call,
     last_handle: Handle,
@@ -96,6 +98,7 @@ impl State {
             modules: HashMap::new(),
             functions: HashMap::new(),
             graphs: HashMap::new(),
+            hip: Hip::default(),
             call: Call { function: "", device: None, code: 0 },
             last_handle: 0,
         }
@@ -129,7 +132,8 @@ impl State {
         });
         self.call.code = outcome.unwrap_or_else(|code| {
             let is_an_answer = function == "cuGetErrorName"
-                || [code::OUT_OF_MEMORY, code::NO_DEVICE, code::NOT_FOUND].contains(&code);
+                || [code::OUT_OF_MEMORY, code::NO_DEVICE, code::NOT_FOUND, code::NOT_READY]
+                    .contains(&code);
             if !is_an_answer {
                 self.flag(&code::name(code).unwrap_or_default().to_string_lossy());
             }

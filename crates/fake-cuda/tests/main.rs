@@ -1,13 +1,15 @@
-//! The CUDA backend against the fake driver. Each scenario runs in a process of its own.
+//! The CUDA and HIP backends against the fakes. Each scenario runs in a process of its own.
 #![cfg(target_os = "linux")]
 
 // In a folder, or Cargo would build each module as a program of its own.
 mod suite {
+    mod backend_suite;
     mod contexts;
     mod copies;
     mod devices;
     mod failures;
     mod graphs;
+    mod hip;
     mod kernels;
     mod pools;
     mod process;

@@ -10,7 +10,7 @@ use super::scenario::{FINISHED, scenario, two_cards};
 use super::workload::{launch, use_everything};
 
 /// Runs `body` in a forked child, and gives that child's wait status. Zero is success.
-fn status_of_fork(body: impl FnOnce()) -> i32 {
+pub fn status_of_fork(body: impl FnOnce()) -> i32 {
     // SAFETY: the scenario has this process to itself, so no other thread holds a lock.
     let child = unsafe { libc::fork() };
     if child == 0 {
