@@ -10,6 +10,7 @@
 mod suite {
     mod average;
     mod data;
+    mod family;
     mod guarded;
     #[cfg(feature = "cuda")]
     mod images;

@@ -1,0 +1,111 @@
+//! What a bad index does to the outputs, and what its error says.
+
+use rstest_reuse::apply;
+use scull_ops::{embedding, gather, gather_nd, index_add_in_place};
+use scull_phi::{DType, DenseTensor, Error, Result};
+
+use super::case::{Case, Dice};
+use super::op::{Address, Op};
+use crate::suite::data::Spread;
+use crate::suite::rig::{Rig, everywhere, sample};
+
+#[apply(everywhere)]
+fn a4_the_error_has_position_value_and_bound_and_the_next_op_works(rig: Rig) -> Result<()> {
+    let mut x = DenseTensor::from_slice(&rig, &[3], &[5_i32, 6, 7])?;
+    let values = DenseTensor::from_slice(&rig, &[2], &[10_i32, 20])?;
+    let good = DenseTensor::from_slice(&rig, &[2], &[-3_i64, 2])?;
+    for value in [3, -4, 1 << 32, (1 << 32) + 1, -(1 << 32), i64::MIN, i64::MAX] {
+        let index = DenseTensor::from_slice(&rig, &[2], &[0, value])?;
+        let error = |op| Err(Error::BadIndex { op, position: 1, value, bound: 3 });
+        assert_eq!(rig.verdict(gather(&rig, &x, &index, 0).map(drop)), error("gather"));
+        let added = index_add_in_place(&rig, &mut x, &index, &values, 0);
+        assert_eq!(rig.verdict(added), error("index_add"));
+        assert_eq!(gather(&rig, &x, &good, 0)?.to_vec::<i32>()?, [5, 7]);
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a4_every_form_writes_its_outputs_and_in_place_changes_nothing(rig: Rig) {
+    let (mut dice, mut cases) = (Dice::new(20), Vec::new());
+    for op in Op::all() {
+        for kind in 0..4 {
+            let dtype = dice.dtype(op);
+            let mut case = dice.case(op, dtype, [2, 12, 4], &[1, 7, 1, -1, 7, 0]);
+            let at = dice.one_of(&[0, case.index.len() / 2, case.index.len() - 1]);
+            let bound = case.axes[at % case.axes.len()] as i64;
+            let extremes = match case.index_type {
+                DType::I32 => [i32::MAX.into(), i32::MIN.into()],
+                _ => [1 << 32, i64::MIN],
+            };
+            case.index[at] = [bound, -bound - 1, extremes[0], extremes[1]][kind];
+            cases.extend(case.in_every_form());
+        }
+    }
+    sample(cases).for_each(|case| case.check(&rig));
+}
+
+#[apply(everywhere)]
+fn the_lowest_of_many_bad_positions_is_reported(rig: Rig) {
+    let mut dice = Dice::new(21);
+    let sizes = [(40, 31), (40, 32), (2000, 1023), (5000, 4999), (9000, 4097), (150_000, 70_001)];
+    for (count, first) in sizes {
+        let step = if cfg!(debug_assertions) { 1 + count / 1000 } else { 1 };
+        let picks = Spread::Zipf.index(count, 60, first);
+        for op in sample(Op::all().into_iter().skip(first % step.min(7)).step_by(step)) {
+            let mut case = dice.case(op, DType::F32, [1, 60, 1], &picks);
+            for position in (first..count).step_by(3) {
+                case.index[(position + 1) * case.axes.len() - 1] = 60 + position as i64;
+            }
+            case.check(&rig);
+        }
+    }
+}
+
+#[apply(everywhere)]
+fn the_index_is_checked_though_the_table_is_empty(rig: Rig) {
+    let (mut dice, mut cases) = (Dice::new(22), Vec::new());
+    for op in Op::all() {
+        for [outer, rows, inner] in [[2, 0, 4], [2, 3, 0], [0, 3, 4]] {
+            let good = dice.case(op, DType::F32, [outer, 3, inner], &[0, 0]);
+            let bad = Case { axes: vec![rows], index: vec![0, 3], padding: None, ..good };
+            cases.extend(bad.in_every_form());
+        }
+    }
+    sample(cases).for_each(|case| case.check(&rig));
+}
+
+#[apply(everywhere)]
+fn each_value_of_a_tuple_is_held_to_its_own_axis(rig: Rig) -> Result<()> {
+    let x = DenseTensor::zeros(&rig, DType::F32, &[2, 5, 3])?;
+    // Each bad tuple would flatten to a row that exists.
+    for (tuples, position, value, bound) in [
+        ([1, 4, 2, 0, 5, 0], 4, 5, 5),
+        ([1, 4, 2, 0, 0, 3], 5, 3, 3),
+        ([1, 0, -4, 2, 0, 0], 2, -4, 3),
+        ([0, 0, 0, 2, -6, 0], 3, 2, 2),
+    ] {
+        let index = DenseTensor::from_slice::<i64>(&rig, &[2, 3], &tuples)?;
+        let expected = Error::BadIndex { op: "gather_nd", position, value, bound };
+        assert_eq!(rig.verdict(gather_nd(&rig, &x, &index).map(drop)), Err(expected));
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn an_embedding_takes_no_negative_index_with_or_without_padding(rig: Rig) -> Result<()> {
+    let weight = DenseTensor::zeros(&rig, DType::F32, &[3, 2])?;
+    let index = DenseTensor::from_slice(&rig, &[2], &[2_i64, -1])?;
+    let expected = Error::BadIndex { op: "embedding", position: 1, value: -1, bound: 3 };
+    assert_eq!(rig.verdict(embedding(&rig, &weight, &index, None).map(drop)), Err(expected));
+
+    let mut dice = Dice::new(23);
+    for op in Op::all().into_iter().filter(|op| op.address() == Address::Embedding) {
+        for (padding, value) in [(None, -1), (Some(2), -1), (Some(2), 3), (Some(0), -3)] {
+            let good = dice.case(op, DType::F32, [1, 3, 2], &[0; 3]);
+            let bad = Case { index: vec![2, value, 0], padding, ..good };
+            sample(bad.in_every_form()).for_each(|case| case.check(&rig));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Results that can be worked out by hand, and that do not rest on the oracle.
+
+use rstest::rstest;
+use rstest_reuse::apply;
+use scull_ops::{gather_grad, index_add, scatter, scatter_in_place};
+use scull_phi::{DType, DenseTensor, Result, bf16};
+
+use super::array::Flavor;
+use super::case::{Case, Dice};
+use super::op::{Form, Op};
+use crate::suite::data::Spread;
+use crate::suite::rig::{Rig, everywhere, is_uncached, repeats};
+
+/// How often a result that could depend on timing is computed.
+fn runs() -> usize {
+    repeats(if cfg!(debug_assertions) { 3 } else { 100 })
+}
+
+#[apply(everywhere)]
+fn a6_scatter_drops_what_x_held_and_index_add_keeps_it(rig: Rig) -> Result<()> {
+    let x = DenseTensor::from_slice(&rig, &[3], &[1.0_f32, 2.0, 3.0])?;
+    let index = DenseTensor::from_slice(&rig, &[2], &[1_i64, 1])?;
+    let updates = DenseTensor::from_slice(&rig, &[2], &[10.0_f32, 20.0])?;
+    assert_eq!(scatter(&rig, &x, &index, &updates, true)?.to_vec::<f32>()?, [1.0, 20.0, 3.0]);
+    assert_eq!(scatter(&rig, &x, &index, &updates, false)?.to_vec::<f32>()?, [1.0, 30.0, 3.0]);
+    assert_eq!(index_add(&rig, &x, &index, &updates, 0)?.to_vec::<f32>()?, [1.0, 32.0, 3.0]);
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a7_the_last_of_100_000_rows_wins_whole(rig: Rig) -> Result<()> {
+    const COUNT: usize = 100_000;
+    const WIDTH: usize = 12;
+    let values: Vec<i32> = (0..(COUNT * WIDTH) as i32).collect();
+    let updates = DenseTensor::from_slice(&rig, &[COUNT, WIDTH], &values)?;
+    let index = DenseTensor::zeros(&rig, DType::I64, &[COUNT])?;
+    let expected = [&values[(COUNT - 1) * WIDTH..], &[-1; WIDTH]].concat();
+    for _ in 0..runs() {
+        let mut x = DenseTensor::full(&rig, &[2, WIDTH], -1_i32)?;
+        assert_eq!(scatter(&rig, &x, &index, &updates, true)?.to_vec::<i32>()?, expected);
+        scatter_in_place(&rig, &mut x, &index, &updates, true)?;
+        assert_eq!(x.to_vec::<i32>()?, expected);
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a8_zipf_indices_give_the_same_bits_on_every_run(rig: Rig) {
+    let (mut dice, picks) = (Dice::new(40), Spread::Zipf.index(20_000, 3000, 1));
+    for op in [Op::EmbeddingGrad, Op::IndexAdd] {
+        let drawn = dice.case(op, DType::F32, [1, 3000, 8], &picks);
+        let case = Case { form: Form::New, flavor: Flavor::Spread, ..drawn };
+        let expected = case.expected();
+        let mut tensors = case.upload(&rig, &expected);
+        for _ in 0..runs() {
+            case.blame(|| {
+                let made = tensors.call(&rig, &case, None)?;
+                case.compare(&expected, rig.synchronize(), &tensors, &made)
+            });
+        }
+    }
+}
+
+#[apply(everywhere)]
+fn a9_a_thousand_bf16_ones_make_a_thousand(rig: Rig) -> Result<()> {
+    let index = DenseTensor::zeros(&rig, DType::I32, &[1000])?;
+    let ones = DenseTensor::full(&rig, &[1000], bf16::ONE)?;
+    let sum = gather_grad(&rig, &[1], &index, &ones, 0)?;
+    assert_eq!(sum.to_vec::<bf16>()?, [bf16::from_f32(1000.0)]);
+    Ok(())
+}
+
+#[rstest]
+#[cfg_attr(debug_assertions, ignore = "slow")]
+#[case::cpu(Rig::cpu())]
+#[ignore = "needs a GPU"]
+#[case::gpu(Rig::gpu())]
+fn a9_a_sum_of_f32_ones_does_not_stall_at_2_to_the_24(#[case] rig: Rig) -> Result<()> {
+    let count = if is_uncached() { 1 << 17 } else { 1 << 25 };
+    let index = DenseTensor::zeros(&rig, DType::I32, &[count])?;
+    let ones = DenseTensor::full(&rig, &[count], 1.0_f32)?;
+    assert_eq!(gather_grad(&rig, &[1], &index, &ones, 0)?.to_vec::<f32>()?, [count as f32]);
+    Ok(())
+}
+
+/// One is lost when it is added to 2^24 alone, so the sum shows where the second run starts.
+#[apply(everywhere)]
+fn a_run_has_256_terms_besides_the_starting_value(rig: Rig) -> Result<()> {
+    const BIG: f32 = (1 << 24) as f32;
+    let x = DenseTensor::full(&rig, &[1], BIG)?;
+    for (count, kept) in [(256, 0.0), (258, 2.0), (300, 44.0)] {
+        let index = DenseTensor::zeros(&rig, DType::I64, &[count])?;
+        let ones = DenseTensor::full(&rig, &[count], 1.0_f32)?;
+        assert_eq!(index_add(&rig, &x, &index, &ones, 0)?.to_vec::<f32>()?, [BIG + kept]);
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a11_a_scalar_index_on_a_middle_axis(rig: Rig) -> Result<()> {
+    let index = DenseTensor::full(&rig, &[], 2_i64)?;
+    let out_grad = DenseTensor::from_slice(&rig, &[2, 4], &[1_i32, 2, 3, 4, 5, 6, 7, 8])?;
+    let expected = [[0; 4], [0; 4], [1, 2, 3, 4], [0; 4], [0; 4], [5, 6, 7, 8]].concat();
+    assert_eq!(gather_grad(&rig, &[2, 3, 4], &index, &out_grad, 1)?.to_vec::<i32>()?, expected);
+    Ok(())
+}

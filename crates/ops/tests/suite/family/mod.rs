@@ -1,0 +1,18 @@
+//! The scatter and gather family, but for `scatter_grad`.
+
+mod array;
+mod bad_index;
+mod call;
+mod case;
+mod check;
+mod derivative;
+mod examples;
+mod graphs;
+mod large;
+mod op;
+mod oracle;
+mod plans;
+mod reductions;
+mod refusals;
+mod sparse;
+mod sweeps;
