@@ -1,6 +1,7 @@
 //! Waiting for a point on a stream: by blocking, by polling, or as a future.
 
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
@@ -32,6 +33,17 @@ pub struct Completion {
 struct Alarm {
     waker: Waker,
     outcome: Option<Result<()>>,
+}
+
+impl Alarm {
+    fn ring(alarm: Arc<Mutex<Self>>, outcome: &Result<()>) {
+        let mut locked = alarm.lock();
+        locked.outcome = Some(outcome.clone());
+        let waker = std::mem::replace(&mut locked.waker, Waker::noop().clone());
+        // An executor may poll the future from inside `wake`.
+        drop(locked);
+        waker.wake();
+    }
 }
 
 impl Completion {
@@ -130,12 +142,8 @@ impl Waiters {
             drop(waiters);
 
             for alarm in over.iter().filter_map(|(_, alarm)| alarm.upgrade()) {
-                let waker = {
-                    let mut alarm = alarm.lock();
-                    alarm.outcome = Some(outcome.clone());
-                    alarm.waker.clone()
-                };
-                waker.wake();
+                // If one executor's panic ended this thread, no future on the stream would wake.
+                let _ = panic::catch_unwind(AssertUnwindSafe(|| Alarm::ring(alarm, &outcome)));
             }
             if is_last {
                 return;

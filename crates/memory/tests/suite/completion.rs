@@ -92,6 +92,27 @@ fn a_future_wakes_its_latest_waker_and_waits_for_no_later_work() -> Result<()> {
 }
 
 #[test]
+fn a_waker_that_panics_keeps_no_other_future_asleep() -> Result<()> {
+    struct Broken;
+    impl Wake for Broken {
+        fn wake(self: Arc<Self>) {
+            panic!("this executor has shut down");
+        }
+    }
+    let rig = simulated();
+    let stream = rig.stream()?;
+    let stall = stall(rig.sim().unwrap(), &stream)?;
+    let (mut first, mut second) = (stream.completion()?, stream.completion()?);
+    let broken = Waker::from(Arc::new(Broken));
+    assert!(Pin::new(&mut first).poll(&mut Context::from_waker(&broken)).is_pending());
+    let woken = poll_pending(&mut second);
+    drop(stall);
+    woken.recv()?;
+    pollster::block_on(second)?;
+    rig.check()
+}
+
+#[test]
 fn a_dropped_future_cancels_nothing_and_holds_nothing() -> Result<()> {
     let rig = simulated();
     let (stream, mut output) = (rig.stream()?, rig.upload(&[1])?);
