@@ -16,8 +16,12 @@ type List<T> = SmallVec<[T; 8]>;
 ///   The stream then keeps its error, as it does for a GPU kernel.
 /// - On any other device the buffers are copied to the host and back, which blocks.
 ///
-/// An [`Access::write`] starts with unspecified bytes, and `body` should set them all, even when
-/// it goes on to return an error.
+/// An [`Access::write`] starts with unspecified bytes, which may be those of a buffer that was
+/// dropped: to clear them would cost every CPU op a second pass over its output. `body` should set
+/// them all, even when it goes on to return an error.
+///
+/// A `body` that runs later does so inside some other call to the device. It must not use or own
+/// a [`Stream`] or a device's [`Buffer`], or that call may deadlock.
 pub fn run_host_kernel<'a>(
     op: &'static str,
     stream: Option<&Stream>,
