@@ -82,3 +82,41 @@ impl Stamps {
         self.iter().try_for_each(Stamp::wait)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use anyhow::Result;
+    use scull_platform::Place;
+    use scull_sim::Sim;
+
+    use crate::{Buffer, Stream, StreamCopyFrom};
+
+    fn stamps_on(buffer: &Buffer<u8>) -> usize {
+        let uses = buffer.view().region.owner.unwrap().uses();
+        uses.reads.iter().chain(&uses.write).count()
+    }
+
+    #[test]
+    fn a_buffer_holds_one_stamp_for_its_write_and_one_for_each_busy_stream() -> Result<()> {
+        const STREAMS: usize = 8;
+        let sim = Sim::new(0);
+        let (device, place) = (sim.device(0), Place::from(sim.device(0)));
+        let source = Buffer::from_slice(&place, &[1_u8])?;
+        let copy_on = |stream: &Stream| {
+            let mut copy = Buffer::empty_for(&place, 1, stream)?;
+            assert!(stamps_on(&copy) <= STREAMS, "a cached block collects stamps");
+            copy.copy_from_on(&source, stream)
+        };
+        for _ in 0..200 {
+            let streams = (0..STREAMS).map(|_| Stream::new(&device));
+            streams.collect::<Result<Vec<_>, _>>()?.iter().try_for_each(copy_on)?;
+            assert!(stamps_on(&source) <= 1 + STREAMS);
+        }
+
+        let finished = (0..STREAMS).map(|_| Stream::new(&device)).collect::<Result<Vec<_>, _>>()?;
+        finished.iter().try_for_each(Stream::synchronize)?;
+        copy_on(&Stream::new(&device)?)?;
+        assert_eq!(stamps_on(&source), 2);
+        Ok(sim.check()?)
+    }
+}
