@@ -14,18 +14,22 @@ pub(crate) struct Block {
     pub(super) bytes: usize,
     /// The address of its segment.
     segment: u64,
+    segment_bytes: usize,
     tier: Tier,
     /// Work that may still touch it.
     pub(crate) stamps: Stamps,
 }
+
+/// A block's tier, whether it is a whole segment, its size and its address.
+type SizeKey = (Tier, bool, usize, u64);
 
 impl Block {
     fn end(&self) -> u64 {
         self.address + self.bytes as u64
     }
 
-    fn size_key(&self) -> (Tier, usize, u64) {
-        (self.tier, self.bytes, self.address)
+    fn size_key(&self) -> SizeKey {
+        (self.tier, self.bytes == self.segment_bytes, self.bytes, self.address)
     }
 
     /// Appends the block that follows it.
@@ -39,39 +43,34 @@ impl Block {
 pub(super) struct Arena {
     segments: BTreeMap<u64, Segment>,
     by_address: BTreeMap<u64, Block>,
-    by_size: BTreeSet<(Tier, usize, u64)>,
+    by_size: BTreeSet<SizeKey>,
 }
 
 impl Arena {
     /// Takes in a new segment, and returns its first `bytes`.
     pub(super) fn add_segment(&mut self, segment: Segment, tier: Tier, bytes: usize) -> Block {
-        let Segment { address, bytes: whole, .. } = segment;
+        let Segment { address, bytes: segment_bytes, .. } = segment;
         self.segments.insert(address, segment);
         let stamps = Stamps::default();
-        self.split(Block { address, bytes: whole, segment: address, tier, stamps }, bytes)
+        let whole =
+            Block { address, bytes: segment_bytes, segment: address, segment_bytes, tier, stamps };
+        self.split(whole, bytes)
     }
 
-    /// Cuts `bytes` from the smallest free block that `accept` likes.
+    /// Cuts `bytes` from the smallest free block that `accept` likes. Idle segments come last, so
+    /// that they stay free to be given back.
     pub(super) fn take(
         &mut self,
         tier: Tier,
         bytes: usize,
-        mut accept: impl FnMut(&Stamps) -> Result<bool>,
+        accept: impl FnMut(&Stamps) -> Result<bool>,
     ) -> Result<Option<Block>> {
-        let mut found = None;
-        for &(_, _, address) in self.by_size.range((tier, bytes, 0)..=(tier, usize::MAX, u64::MAX))
-        {
-            if accept(&self.by_address[&address].stamps)? {
-                found = Some(address);
-                break;
-            }
-        }
+        let found = self.first_accepted(self.fitting(tier, bytes), accept)?;
         Ok(found.and_then(|address| self.remove(address)).map(|block| self.split(block, bytes)))
     }
 
     pub(super) fn free_bytes(&self, tier: Tier) -> usize {
-        let blocks = self.by_size.range((tier, 0, 0)..=(tier, usize::MAX, u64::MAX));
-        blocks.map(|&(_, bytes, _)| bytes).sum()
+        self.fitting(tier, 0).map(|&(_, _, bytes, _)| bytes).sum()
     }
 
     pub(super) fn put(&mut self, mut block: Block) {
@@ -94,23 +93,37 @@ impl Arena {
     /// Takes out, as one block, the smallest wholly free segment that `accept` likes.
     pub(super) fn take_segment(
         &mut self,
-        mut accept: impl FnMut(&Stamps) -> Result<bool>,
+        accept: impl FnMut(&Stamps) -> Result<bool>,
     ) -> Result<Option<Block>> {
-        let mut found = None;
-        for &(_, bytes, address) in &self.by_size {
-            let is_whole =
-                self.segments.get(&address).is_some_and(|segment| segment.bytes == bytes);
-            if is_whole && accept(&self.by_address[&address].stamps)? {
-                found = Some(address);
-                break;
-            }
-        }
+        let idle = Tier::ALL.into_iter().flat_map(|tier| self.at_least(tier, true, 0));
+        let found = self.first_accepted(idle, accept)?;
         Ok(found.and_then(|address| self.remove(address)))
     }
 
     /// Forgets the segment of a block from [`take_segment`](Self::take_segment).
     pub(super) fn forget_segment(&mut self, whole: Block) -> Option<Segment> {
         self.segments.remove(&whole.segment)
+    }
+
+    fn fitting(&self, tier: Tier, bytes: usize) -> impl Iterator<Item = &SizeKey> {
+        [false, true].into_iter().flat_map(move |is_whole| self.at_least(tier, is_whole, bytes))
+    }
+
+    fn at_least(&self, tier: Tier, is_whole: bool, bytes: usize) -> impl Iterator<Item = &SizeKey> {
+        self.by_size.range((tier, is_whole, bytes, 0)..=(tier, is_whole, usize::MAX, u64::MAX))
+    }
+
+    fn first_accepted<'a>(
+        &self,
+        candidates: impl Iterator<Item = &'a SizeKey>,
+        mut accept: impl FnMut(&Stamps) -> Result<bool>,
+    ) -> Result<Option<u64>> {
+        for &(.., address) in candidates {
+            if accept(&self.by_address[&address].stamps)? {
+                return Ok(Some(address));
+            }
+        }
+        Ok(None)
     }
 
     fn split(&mut self, mut block: Block, bytes: usize) -> Block {

@@ -2,6 +2,13 @@
 //!
 //! A request tries the blocks that its thread freed last, then the shared arena, and only then
 //! the source. Locks are taken in that order reversed: the arena before a shelf.
+//!
+//! The policy:
+//! - Take the best fit that needs no wait, in the request's tier. Cut an idle segment last.
+//! - A large cache gives a sizeable request the best fit, busy or not, unless its size repeats.
+//! - With no fit, grow, up to an eighth more than the peak in use.
+//! - Beyond that, take any block that fits, or else trade idle segments for a new one.
+//! - For a large block in a large cache, trade all of them, and wait for their work.
 
 mod arena;
 mod intent;
@@ -121,8 +128,13 @@ impl Cache {
                 return Ok(Some(block));
             }
             // Idle segments that are too small make way for one of the full size.
-            let wanted = size::segment_for(bytes, reserved, usize::MAX);
-            self.release_idle(allowance.saturating_sub(wanted), intent)?;
+            if tier == Tier::Large && reserved > FRUGAL_SIZE && intent.may_ask_driver() {
+                // Most still have work in flight, and the peak would grow by each one passed over.
+                self.trim()?;
+            } else {
+                let wanted = size::segment_for(bytes, reserved, usize::MAX);
+                self.release_idle(allowance.saturating_sub(wanted), intent)?;
+            }
         }
         let reserved = self.reserved.load(Relaxed);
         let segment = size::segment_for(bytes, reserved, allowance.saturating_sub(reserved));
@@ -150,19 +162,24 @@ impl Cache {
     fn take_cached(&self, bytes: usize, intent: Intent<'_>) -> Result<Option<Block>> {
         let mut prober = Prober::new(intent);
         let mut own = self.recent.own();
-        if let Some(oldest) = own.iter().position(|block| block.bytes == bytes)
+        let same_size = own.iter().position(|block| block.bytes == bytes);
+        if let Some(oldest) = same_size
             && prober.is_ready(&own[oldest].stamps)?
         {
             return Ok(Some(own.remove(oldest)));
         }
+        // A size that comes again while its last block is busy is a pipeline's, and must overlap.
+        // Its blocks stay on the shelf, or their free neighbours would merge and be busy too.
+        let repeats = same_size.is_some();
         // The best fit may lie on the shelf, and to cut up a larger block instead fragments a cache.
         let (tier, reserved) = (Tier::of(bytes), self.reserved.load(Relaxed));
-        let needs_best_fit = tier != Tier::Small && reserved > FREE_GROWTH;
+        let needs_best_fit = tier != Tier::Small && reserved > FREE_GROWTH && !repeats;
         let is_rival = |block: &mut Block| needs_best_fit && Tier::of(block.bytes) == tier;
         let rivals: SmallVec<[Block; 4]> = own.extract_if(.., is_rival).collect();
         drop(own);
 
-        let may_wait = tier == Tier::Large && reserved > FRUGAL_SIZE && bytes >= reserved / 128;
+        let may_wait =
+            tier == Tier::Large && reserved > FRUGAL_SIZE && bytes >= reserved / 128 && !repeats;
         let mut take = |arena: &mut Arena| {
             arena.take(tier, bytes, |stamps| Ok(may_wait || prober.is_ready(stamps)?))
         };

@@ -27,10 +27,10 @@ impl Tier {
     }
 }
 
-/// Sixteen classes to a doubling, so at most a sixteenth is wasted, and never more than a page.
+/// Sixteen classes to a doubling, so at most a sixteenth is wasted, and less of a large block.
 #[inline]
 pub(super) fn class_of(bytes: usize) -> Option<usize> {
-    let step = ((1_usize << bytes.checked_ilog2()?) / 16).clamp(ALIGNMENT, PAGE);
+    let step = ((1_usize << bytes.checked_ilog2()?) / 16).clamp(ALIGNMENT, PAGE / 8);
     Some(bytes.checked_add(step - 1)? & !(step - 1))
 }
 

@@ -1,5 +1,7 @@
 //! The cache behind a place's buffers.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use rstest::rstest;
 use scull_memory::{Allocator, Buffer, Error, Stream, StreamCopyFrom};
@@ -76,6 +78,41 @@ fn another_stream_takes_a_block_once_its_work_is_done() -> Result<()> {
     a.synchronize()?;
     assert_eq!(filled_on(&b, 2 * MIB, 2)?.view().address(), address);
     assert_eq!(calls(&rig, Call::WaitEvent), 0);
+    rig.check()
+}
+
+#[rstest]
+fn a_pipeline_that_allocates_each_batch_keeps_three_in_flight(
+    #[values(0, 300 * MIB, 2048 * MIB)] resident: usize,
+) -> Result<()> {
+    const BATCH: usize = 4 * MIB;
+    let rig = simulated();
+    let _weights = bytes(&rig.place(), resident)?;
+    let (upload, compute, download) = (rig.stream()?, rig.stream()?, rig.stream()?);
+    let (input, mut output) = (Buffer::zeros(&rig.pinned(), BATCH)?, bytes(&rig.pinned(), BATCH)?);
+    let stall = stall(rig.sim().unwrap(), &download)?;
+    let mut addresses = BTreeSet::new();
+    for _ in 0..3 {
+        let mut batch = Buffer::empty_for(&rig.place(), BATCH, &upload)?;
+        batch.copy_from_on(&input, &upload)?;
+        batch.slice_mut(..1)?.fill_on(1, &compute)?;
+        output.copy_from_on(&batch, &download)?;
+        addresses.insert(batch.view().address());
+    }
+    assert_eq!(addresses.len(), 3, "an upload waits for the download before it");
+    drop(stall);
+    assert_eq!(output.read()?[..2], [1, 0]);
+    rig.check()
+}
+
+#[test]
+fn a_large_cache_trades_its_idle_segments_even_while_they_have_work() -> Result<()> {
+    let rig = simulated();
+    let (allocator, stream) = (Allocator::of(rig.place()), rig.stream()?);
+    let _weights = bytes(&rig.place(), 256 * MIB)?;
+    drop(filled_on(&stream, 64 * MIB, 1)?);
+    let _larger = bytes(&rig.place(), 80 * MIB)?;
+    assert_eq!(allocator.stats().peak_reserved, (256 + 80) * MIB);
     rig.check()
 }
 

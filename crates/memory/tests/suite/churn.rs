@@ -1,7 +1,6 @@
 //! What the cache reserves while buffers of random sizes come and go.
 //!
-//! `SCULL_SEED` draws other sizes. The hard case is `LogUniform` on four streams, where two dozen
-//! blocks hold most of the bytes: seeds 2 and 3 reach 1.28 there in a million steps.
+//! `SCULL_SEED` draws other sizes.
 
 use anyhow::Result;
 use rand::rngs::Xoshiro256PlusPlus;
