@@ -1,6 +1,7 @@
 //! The table of the ops that Scull has. Cases of any other op are skipped.
 
 mod average;
+mod family;
 mod scatter;
 
 use anyhow::Result;
@@ -29,5 +30,5 @@ fn cause(argument: &str, fault: impl ToString) -> Cause {
 }
 
 pub(crate) fn find(name: &str) -> Option<&'static Op> {
-    OPS.iter().find(|op| op.name == name)
+    OPS.iter().chain(&family::OPS).find(|op| op.name == name)
 }

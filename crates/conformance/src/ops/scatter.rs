@@ -1,4 +1,4 @@
-//! The `scatter` family.
+//! `scatter_grad`.
 
 use anyhow::{Context, Result};
 use scull_ops::{ScatterGradOptions, scatter_grad, scatter_grad_in_place, scatter_grad_into};

@@ -39,6 +39,10 @@ fn run_refusals(entries: &Value, context: DeviceContext) -> Report {
 #[case(SCATTER_GRAD, "case000", "x_grad", "x_grad")]
 #[case(SCATTER_GRAD, "case010", "updates_grad", "updates_grad")]
 #[case(SCATTER_GRAD, "case010", "updates_grad_exact", "exact: updates_grad_exact")]
+#[case("gather.safetensors", "case000", "out", "out")]
+#[case("embedding_grad.safetensors", "case000", "weight_grad", "weight_grad")]
+#[case("scatter.safetensors", "case000", "out", "out")]
+#[case("index_add_grad.safetensors", "case000", "add_value_grad", "add_value_grad")]
 #[case(AVERAGE, "case004", "out_sum_3", "sum_3 after step 0")]
 #[case(AVERAGE, "case004", "out_num_updates", "num_updates after step 0")]
 fn one_wrong_bit(#[case] file: &str, #[case] case: &str, #[case] role: &str, #[case] named: &str) {

@@ -13,9 +13,7 @@ fn assert_conforms(context: DeviceContext) {
     let report = scull_conformance::run(folder::with_every_file().path(), &[context]).unwrap();
     assert!(report.is_success(), "{report}");
     assert_eq!(report.passed + report.skipped.values().sum::<usize>(), CASES);
-    for op in ["scatter_grad", "average_accumulates"] {
-        assert!(!report.skipped.contains_key(op), "{report}");
-    }
+    assert!(report.skipped.keys().all(|op| op == "model_average"), "{report}");
 }
 
 #[test]
