@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{StandardNormal, Zipf};
-use scull_phi::{DType, DenseTensor, DeviceContext, Element, bf16, f16};
+use scull_phi::{DType, DenseTensor, DeviceContext, Element, TensorViewMut, bf16, f16};
 
 pub(crate) fn generator() -> SmallRng {
     SmallRng::seed_from_u64(0)
@@ -16,6 +16,10 @@ pub(crate) enum Draw {
     Uniform,
     /// Exponent 1, with the ranks shuffled over the rows.
     Zipf,
+    /// The middle row.
+    Same,
+    /// The middle row or a uniform one, with equal odds.
+    HalfSame,
 }
 
 pub(crate) fn index(
@@ -27,6 +31,10 @@ pub(crate) fn index(
     let rows = i64::try_from(rows)?;
     Ok(match draw {
         Draw::Uniform => (0..count).map(|_| random.random_range(0..rows)).collect(),
+        Draw::Same => vec![rows / 2; count],
+        Draw::HalfSame => (0..count)
+            .map(|_| if random.random() { rows / 2 } else { random.random_range(0..rows) })
+            .collect(),
         Draw::Zipf => {
             let mut by_rank: Vec<i64> = (0..rows).collect();
             by_rank.shuffle(random);
@@ -58,6 +66,43 @@ pub(crate) fn floats(
         DType::BF16 => tensor(context, shape, values.map(bf16::from_f32)),
         other => bail!("no workload uses {other}"),
     }
+}
+
+/// One block of [`floats`] over and over, which is far quicker to make.
+pub(crate) fn tiled_floats(
+    context: &DeviceContext,
+    dtype: DType,
+    shape: &[usize],
+    random: &mut SmallRng,
+) -> Result<DenseTensor> {
+    // A prime, so that each row starts at another place in the block.
+    const BLOCK: usize = 1_048_573;
+    let mut tensor = DenseTensor::zeros(context, dtype, shape)?;
+    let len = tensor.len();
+    let block = floats(context, dtype, &[BLOCK.min(len)], random)?;
+    for start in (0..len).step_by(BLOCK) {
+        let piece = BLOCK.min(len - start);
+        let span = start * dtype.size()..(start + piece) * dtype.size();
+        TensorViewMut::from_bytes(tensor.view_mut().into_bytes().slice(span)?, dtype, &[piece])?
+            .copy_from(context, block.view().rows(0..piece)?)?;
+    }
+    Ok(tensor)
+}
+
+/// Compares in pieces, since gigabytes of fresh pages are slow to get.
+pub(crate) fn have_same_bits(a: &DenseTensor, b: &DenseTensor) -> Result<bool> {
+    const PIECE: usize = 16 << 20;
+    if (a.dtype(), a.shape()) != (b.dtype(), b.shape()) {
+        return Ok(false);
+    }
+    for start in (0..a.byte_len()).step_by(PIECE) {
+        let span = start..a.byte_len().min(start + PIECE);
+        let piece = |tensor: &DenseTensor| tensor.view().into_bytes().slice(span.clone())?.to_vec();
+        if piece(a)? != piece(b)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 pub(crate) fn bytes_of(tensor: &DenseTensor) -> Result<Vec<u8>> {
