@@ -51,7 +51,7 @@ impl State {
 
     pub(super) fn hip_pin(&mut self, address: Out<u64>, bytes: usize, flags: u32) -> Outcome {
         if flags & COHERENT == 0 {
-            self.flag("the environment decides whether this memory is coherent");
+            self.flag("the memory may be stale after a wait for an event");
         }
         self.allocate_pinned(address, bytes, flags & !COHERENT)
     }

@@ -30,8 +30,7 @@ use crate::{Capability, DeviceInfo, DriverVersion, Error, Result};
 
 /// The constants are those of ROCm 5 and later.
 const OLDEST: DriverVersion = DriverVersion::new(5, 0);
-/// Without the last flag, an environment variable decides whether the host sees the device's
-/// writes after a wait for an event.
+/// Without the last flag, the host might not see the device's writes after a wait for an event.
 const PINNED_FOR_ALL: u32 =
     hip::hipHostMallocPortable | hip::hipHostMallocMapped | hip::hipHostMallocCoherent;
 const STICKY: [u32; 4] = [
