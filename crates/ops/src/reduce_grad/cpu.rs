@@ -1,7 +1,5 @@
 //! The gradients of a mean, a maximum and a minimum on the CPU, a row of the table at a time.
 
-use std::marker::PhantomData;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use multiversion::multiversion;
@@ -10,7 +8,7 @@ use scull_phi::{DType, DeviceContext, Result};
 
 use super::ReduceGradArgs;
 use crate::index::IndexFormat;
-use crate::rows::{Number, Part, Untouched, Visit, Walk, plan_access, with_sorted};
+use crate::rows::{Number, Part, SharedOutput, Untouched, Visit, Walk, plan_access, with_sorted};
 
 /// The columns that are handed out together.
 const TILE: usize = 1024;
@@ -71,30 +69,6 @@ fn run<T: Number>(
     walk.run(x_grad, &|part| deal_rows(&dealer, part));
 }
 
-/// An output that threads write in stretches that interleave.
-struct SharedOutput<'a, T> {
-    elements: *mut [T],
-    borrow: PhantomData<&'a mut [T]>,
-}
-
-// SAFETY: it stands for an exclusive borrow, and `write` has its callers keep threads apart.
-unsafe impl<T: Send> Sync for SharedOutput<'_, T> {}
-
-impl<'a, T> SharedOutput<'a, T> {
-    fn new(elements: &'a mut [T]) -> Self {
-        Self { elements, borrow: PhantomData }
-    }
-
-    /// # Safety
-    /// No other thread writes these elements meanwhile.
-    #[inline(always)]
-    unsafe fn write(&self, start: usize, len: usize, fill: impl FnOnce(&mut [T])) {
-        assert!(start + len <= self.elements.len());
-        // SAFETY: the stretch is inside the borrow, and the caller vouches that it is theirs.
-        fill(unsafe { std::slice::from_raw_parts_mut(self.elements.cast::<T>().add(start), len) });
-    }
-}
-
 struct Dealer<'a, T> {
     job: Job,
     walk: Walk<'a>,
@@ -111,7 +85,7 @@ fn deal_rows<T: Number>(dealer: &Dealer<'_, T>, part: Part<'_>) {
     part.for_each(
         TILE,
         #[inline(always)]
-        |visit: Visit<'_, T>| dealer.deal_row(&mut left[..visit.out.len()], visit),
+        |visit: Visit<'_, T>, _| dealer.deal_row(&mut left[..visit.out.len()], visit),
     );
 }
 
@@ -136,14 +110,8 @@ impl<T: Number> Dealer<'_, T> {
             let start = (slab * count + entry.position as usize) * self.walk.inner + column;
             // SAFETY: a position has one entry, and the walk visits each slab and column of an
             // entry's row once.
-            unsafe {
-                self.values_grad.write(
-                    start,
-                    width,
-                    #[inline(always)]
-                    |grad| deal(grad, due, is_mean, &self.values[start..], out),
-                );
-            }
+            let grad = unsafe { self.values_grad.stretch(start, width) };
+            deal(grad, due, is_mean, &self.values[start..], out);
         }
     }
 }

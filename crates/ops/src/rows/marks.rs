@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use scull_memory::Buffer;
 use scull_phi::Result;
-use scull_platform::Cpu;
+
+use super::with_scratch;
 
 const WORD: usize = u64::BITS as usize;
 
@@ -12,12 +12,12 @@ const WORD: usize = u64::BITS as usize;
 pub(crate) struct Marks<'a>(&'a mut [u64]);
 
 impl Marks<'_> {
-    /// Lends an empty set. It comes from the cache, since fresh pages cost more than the marking.
+    /// Lends an empty set.
     pub(crate) fn with<R>(
         bound: usize,
         work: impl FnOnce(&mut Marks<'_>) -> Result<R>,
     ) -> Result<R> {
-        work(&mut Marks(&mut Buffer::<u64, Cpu>::empty(&Cpu, bound.div_ceil(WORD))?.write()?))
+        with_scratch(bound.div_ceil(WORD), |words| work(&mut Marks(words)))
     }
 
     #[inline]

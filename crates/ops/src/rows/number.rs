@@ -1,11 +1,10 @@
 //! The element types as CPU kernels compute with them.
-//!
-//! The conversions of f16 and bf16 have no branches or calls, so that they vectorise inside a loop.
 
 use std::convert::identity;
 use std::ops::{Add, BitOr, Div};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use scull_phi::Bool;
 
@@ -17,6 +16,20 @@ pub(crate) trait Number: Pod + Send + Sync {
 
     /// Rounds to the nearest, and ties to even.
     fn narrow(wide: Self::Wide) -> Self;
+
+    #[inline(always)]
+    fn widen_strip<const N: usize>(strip: &[Self; N]) -> [Self::Wide; N] {
+        let mut wide = [Self::Wide::zeroed(); N];
+        wide.iter_mut().zip(strip).for_each(|(wide, value)| *wide = value.widen());
+        wide
+    }
+
+    #[inline(always)]
+    fn narrow_strip<const N: usize>(wide: &[Self::Wide; N]) -> [Self; N] {
+        let mut strip = [Self::zeroed(); N];
+        strip.iter_mut().zip(wide).for_each(|(value, &wide)| *value = Self::narrow(wide));
+        strip
+    }
 
     fn add(first: Self::Wide, second: Self::Wide) -> Self::Wide;
 
@@ -65,10 +78,48 @@ numbers! {
     i16 as i16: identity, identity, i16::wrapping_add;
     i32 as i32: identity, identity, i32::wrapping_add;
     i64 as i64: identity, identity, i64::wrapping_add;
-    f16 as f32: widen_f16, narrow_f16, Add::add, f32::div;
     bf16 as f32: widen_bf16, narrow_bf16, Add::add, f32::div;
     f32 as f32: identity, identity, Add::add, f32::div;
     f64 as f64: identity, identity, Add::add, f64::div;
+}
+
+/// Its strips go through the processor's own conversions, where it has them.
+impl Number for f16 {
+    type Wide = f32;
+
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self.to_f32()
+    }
+
+    #[inline(always)]
+    fn narrow(wide: f32) -> Self {
+        Self::from_f32(wide)
+    }
+
+    #[inline(always)]
+    fn widen_strip<const N: usize>(strip: &[Self; N]) -> [f32; N] {
+        let mut wide = [0.0; N];
+        strip.convert_to_f32_slice(&mut wide);
+        wide
+    }
+
+    #[inline(always)]
+    fn narrow_strip<const N: usize>(wide: &[f32; N]) -> [Self; N] {
+        let mut strip = [Self::ZERO; N];
+        strip.convert_from_f32_slice(wide);
+        strip
+    }
+
+    #[inline(always)]
+    fn add(first: f32, second: f32) -> f32 {
+        first + second
+    }
+
+    #[inline(always)]
+    fn divide(sum: f32, terms: usize) -> f32 {
+        f32::divide(sum, terms)
+    }
 }
 
 #[inline(always)]
@@ -76,6 +127,7 @@ fn truth(value: Bool) -> u8 {
     u8::from(bytemuck::cast::<Bool, u8>(value) != 0)
 }
 
+/// Unlike those of `half`, these two have no branches, so they vectorise.
 #[inline(always)]
 fn widen_bf16(value: bf16) -> f32 {
     f32::from_bits(u32::from(value.to_bits()) << 16)
@@ -89,35 +141,6 @@ fn narrow_bf16(value: f32) -> bf16 {
     bf16::from_bits(if value.is_nan() { top | QUIET } else { rounded } as u16)
 }
 
-/// The bits of significand that f32 has beyond f16's.
-const EXTRA_BITS: u32 = 13;
-/// The difference of the two types' exponent biases, in the place of f32's exponent.
-const REBIAS: u32 = (127 - 15) << 23;
-const F16_INFINITY: u32 = 0x7c00;
-const F16_NAN: u32 = 0x7e00;
-const F16_LEAST_NORMAL: u32 = 0x0400;
-/// The floats just above this are as far apart as f16's subnormals.
-const SUBNORMAL_BASE: f32 = 0.5;
-
-#[inline(always)]
-fn widen_f16(value: f16) -> f32 {
-    let (sign, size) = (u32::from(value.to_bits() & 0x8000), u32::from(value.to_bits() & 0x7fff));
-    let subnormal = f32::from_bits(SUBNORMAL_BASE.to_bits() + size) - SUBNORMAL_BASE;
-    let normal = (size << EXTRA_BITS) + if size >= F16_INFINITY { 2 * REBIAS } else { REBIAS };
-    f32::from_bits(sign << 16 | if size < F16_LEAST_NORMAL { subnormal.to_bits() } else { normal })
-}
-
-#[inline(always)]
-fn narrow_f16(value: f32) -> f16 {
-    let (sign, size) = (value.to_bits() >> 16 & 0x8000, value.abs().to_bits());
-    let subnormal = (value.abs() + SUBNORMAL_BASE).to_bits().wrapping_sub(SUBNORMAL_BASE.to_bits());
-    let rounded = size + (1 << (EXTRA_BITS - 1)) - 1 + (size >> EXTRA_BITS & 1);
-    let normal = (rounded.wrapping_sub(REBIAS) >> EXTRA_BITS).min(F16_INFINITY);
-    let is_subnormal = size < (F16_LEAST_NORMAL << EXTRA_BITS) + REBIAS;
-    let number = if is_subnormal { subnormal } else { normal };
-    f16::from_bits((sign | if value.is_nan() { F16_NAN } else { number }) as u16)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,20 +150,11 @@ mod tests {
     }
 
     #[test]
-    fn every_half_widens_exactly() {
-        for bits in 0..=u16::MAX {
-            assert!(is_same(f16::from_bits(bits).widen(), f16::from_bits(bits).to_f32()));
-            assert!(is_same(bf16::from_bits(bits).widen(), bf16::from_bits(bits).to_f32()));
-        }
-    }
-
-    #[test]
-    fn halves_round_to_even_at_and_beside_every_tie() {
-        let ties = (0..=u32::MAX).step_by(1 << (EXTRA_BITS - 1));
-        for bits in ties.flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
-            let value = f32::from_bits(bits);
-            assert!(is_same(f16::narrow(value).to_f32(), f16::from_f32(value).to_f32()));
-            assert!(is_same(bf16::narrow(value).to_f32(), bf16::from_f32(value).to_f32()));
+    fn bf16_converts_as_half_does_at_and_beside_every_tie() {
+        for tie in (0..=u32::MAX).step_by(1 << 15) {
+            for value in [tie.wrapping_sub(1), tie, tie + 1].map(f32::from_bits) {
+                assert!(is_same(bf16::narrow(value).widen(), bf16::from_f32(value).to_f32()));
+            }
         }
     }
 }

@@ -1,18 +1,21 @@
 //! An index's positions, sorted by the row that they name.
 
 use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
 use scull_phi::Result;
 
-use super::with_scratch;
+use super::{SharedOutput, in_tasks, with_scratch};
 use crate::index::Index;
 
 /// The most bits of a row number that one pass sorts by. Its counters fit in the first cache.
 const DIGIT_BITS: u32 = 11;
 /// Fewer entries than this are compared faster than the counters are cleared.
 const RADIX_LEN: usize = 256;
+/// The fewest entries that are worth a thread.
+const SHARE_LEN: usize = 32 << 10;
 
-/// A position that names a row. They order by row first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+/// A position, and the row that it names.
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Entry {
     pub(crate) row: u32,
@@ -20,50 +23,83 @@ pub(crate) struct Entry {
 }
 
 /// Puts the positions that name a row at the front of `entries`, in order, and counts them.
-/// `entries` has a place for each position, and rows and positions fit in 32 bits.
+/// `entries` has a place for each position. Their number and that of the rows fit in 32 bits.
 pub(crate) fn sort(index: Index<'_>, entries: &mut [Entry]) -> Result<usize> {
-    let mut kept = 0;
-    for position in 0..index.len() {
-        if let Some(row) = index.row(position) {
-            entries[kept] = Entry { row: row as u32, position: position as u32 };
-            kept += 1;
+    let no_row = index.rows();
+    in_tasks(entries, 1, 2 * size_of::<Entry>(), move |first, part| {
+        for (position, entry) in (first..).zip(part) {
+            let row = index.row(position).unwrap_or(no_row);
+            *entry = Entry { row: row as u32, position: position as u32 };
         }
-    }
-    let entries = &mut entries[..kept];
-    if kept < RADIX_LEN {
-        entries.sort_unstable();
+    });
+    if entries.len() < RADIX_LEN {
+        entries
+            .sort_unstable_by_key(|entry| u64::from(entry.row) << 32 | u64::from(entry.position));
     } else if !entries.is_sorted_by_key(|entry| entry.row) {
-        let bits = usize::BITS - (index.rows() - 1).leading_zeros();
-        with_scratch(kept, |spare| {
-            radix_sort(entries, spare, bits);
-            Ok(())
-        })?;
+        radix_sort(entries, no_row.ilog2() + 1)?;
     }
-    Ok(kept)
+    Ok(entries.partition_point(|entry| (entry.row as usize) < no_row))
 }
 
 /// Sorts by the low `bits` of the row, and keeps the order of equals.
-fn radix_sort(entries: &mut [Entry], spare: &mut [Entry], bits: u32) {
+fn radix_sort(entries: &mut [Entry], bits: u32) -> Result<()> {
     let passes = bits.div_ceil(DIGIT_BITS);
     let digit_bits = bits.div_ceil(passes);
-    let (mut from, mut to) = (entries, spare);
-    for pass in 0..passes {
-        distribute(from, to, pass * digit_bits, digit_bits);
-        (from, to) = (to, from);
-    }
-    if passes % 2 == 1 {
-        to.copy_from_slice(from);
-    }
+    let shares = match entries.len() / SHARE_LEN {
+        0 | 1 => 1,
+        most => most.min(rayon::current_num_threads()),
+    };
+    with_scratch(shares << digit_bits, |counters| {
+        with_scratch(entries.len(), |spare| {
+            let (mut from, mut to) = (entries, spare);
+            for pass in 0..passes {
+                distribute(from, to, counters, pass * digit_bits, 1 << digit_bits);
+                (from, to) = (to, from);
+            }
+            if passes % 2 == 1 {
+                to.copy_from_slice(from);
+            }
+            Ok(())
+        })
+    })
 }
 
-fn distribute(from: &[Entry], to: &mut [Entry], shift: u32, bits: u32) {
-    let digit = |entry: &Entry| (entry.row >> shift) as usize & ((1 << bits) - 1);
-    let next = &mut [0_u32; 1 << DIGIT_BITS][..1 << bits];
-    from.iter().for_each(|entry| next[digit(entry)] += 1);
-    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-    for entry in from {
-        let place = &mut next[digit(entry)];
-        to[*place as usize] = *entry;
-        *place += 1;
+/// Moves the entries into the order of one digit. `counters` has `radix` for each share of them.
+fn distribute(from: &[Entry], to: &mut [Entry], counters: &mut [u32], shift: u32, radix: usize) {
+    let digit = move |entry: &Entry| (entry.row >> shift) as usize & (radix - 1);
+    counters.fill(0);
+    for_each_share(from, counters, radix, |share, counts| {
+        share.iter().for_each(|entry| counts[digit(entry)] += 1);
+    });
+    let mut start = 0;
+    for digit in 0..radix {
+        for counter in counters[digit..].iter_mut().step_by(radix) {
+            start += std::mem::replace(counter, start);
+        }
+    }
+    let to = SharedOutput::new(to);
+    for_each_share(from, counters, radix, |share, places| {
+        for entry in share {
+            let place = &mut places[digit(entry)];
+            // SAFETY: the counts gave each share and digit places of its own, one for each entry.
+            let to = unsafe { to.stretch(*place as usize, 1) };
+            to[0] = *entry;
+            *place += 1;
+        }
+    });
+}
+
+fn for_each_share(
+    entries: &[Entry],
+    counters: &mut [u32],
+    radix: usize,
+    work: impl Fn(&[Entry], &mut [u32]) + Sync,
+) {
+    match counters.len() / radix {
+        1 => work(entries, counters),
+        shares => entries
+            .par_chunks(entries.len().div_ceil(shares))
+            .zip(counters.par_chunks_mut(radix))
+            .for_each(|(share, counters)| work(share, counters)),
     }
 }

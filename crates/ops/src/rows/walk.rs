@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice_mut};
+use multiversion::multiversion;
 
-use super::Entry;
 use super::tasks::{PAGE, TASK_BYTES, is_worth_sharing};
+use super::{Entry, Writer, cut};
 
 /// The least that visiting a row or an entry costs, in bytes moved.
 const VISIT_BYTES: usize = 32;
@@ -66,7 +67,7 @@ fn halves(range: &Range<usize>) -> [Range<usize>; 2] {
     [range.start..middle, middle..range.end]
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
     fn row_bytes(&self) -> usize {
         self.columns.len() * self.walk.element_bytes
     }
@@ -114,39 +115,52 @@ impl Part<'_> {
 
     /// Fills the untouched rows, and visits the others at most `tile` columns at a time.
     #[inline(always)]
-    pub(crate) fn for_each<T: Pod>(self, tile: usize, mut visit: impl FnMut(Visit<'_, T>)) {
+    pub(crate) fn for_each<T: Pod>(
+        self,
+        tile: usize,
+        mut visit: impl FnMut(Visit<'a, T>, &mut Writer<'a>),
+    ) {
         let Self { walk, out, slabs, rows, columns, entries } = self;
-        if entries.is_empty() && matches!(walk.untouched, Untouched::Kept) {
+        let is_in_place = matches!(walk.untouched, Untouched::Kept);
+        if is_in_place && entries.is_empty() {
             return;
         }
-        let (out, width) = (cast_slice_mut::<u8, T>(out), columns.len());
-        let origin = (slabs.start * walk.rows + rows.start) * walk.inner + columns.start;
-        let fill = |gap: &mut [T], offset: usize| match walk.untouched {
-            Untouched::Kept => {}
-            _ if gap.is_empty() => {}
-            Untouched::Zeroed => gap.fill(T::zeroed()),
-            Untouched::CopiedFrom(base) => {
-                gap.copy_from_slice(&cast_slice(base)[offset..][..gap.len()])
-            }
-        };
-        let mut done = 0;
-        for (nth, slab) in slabs.enumerate() {
+        let table_bytes = walk.outer * walk.rows * walk.inner * size_of::<T>();
+        let mut writer = Writer::new(if is_in_place { 0 } else { table_bytes });
+        let mut rest = cast_slice_mut::<u8, T>(out);
+        // The number of the first element of `rest` in the whole table.
+        let mut offset = (slabs.start * walk.rows + rows.start) * walk.inner + columns.start;
+        for slab in slabs {
             let mut next = entries.start;
             while next < entries.end {
                 let row = walk.entries[next].row;
                 let same = next..next + leading(&walk.entries[next..entries.end], row);
-                let start = (nth * rows.len() + row as usize - rows.start) * width;
-                fill(&mut out[done..start], origin + done);
-                (done, next) = (start, same.end);
-                while done < start + width {
-                    let out = &mut out[done..(done + tile).min(start + width)];
-                    let (column, offset) = (columns.start + done - start, origin + done);
-                    done += out.len();
-                    visit(Visit { out, slab, column, offset, entries: same.clone() });
+                let start = (slab * walk.rows + row as usize) * walk.inner + columns.start;
+                let gap = cast_slice_mut(cut(&mut rest, start - offset));
+                if !is_in_place && !gap.is_empty() {
+                    fill(gap, offset * size_of::<T>(), walk.untouched, &mut writer);
+                }
+                (offset, next) = (start, same.end);
+                let mut column = columns.start;
+                while column < columns.end {
+                    let len = tile.min(columns.end - column);
+                    let (out, entries) = (cut(&mut rest, len), same.clone());
+                    visit(Visit { out, slab, column, offset, entries }, &mut writer);
+                    (column, offset) = (column + len, offset + len);
                 }
             }
         }
-        fill(&mut out[done..], origin + done);
+        fill(cast_slice_mut(rest), offset * size_of::<T>(), walk.untouched, &mut writer);
+    }
+}
+
+/// `gap` is untouched, and `offset` bytes into the table.
+#[multiversion(targets("x86_64+avx2"))]
+fn fill<'a>(gap: &'a mut [u8], offset: usize, untouched: Untouched<'_>, writer: &mut Writer<'a>) {
+    match untouched {
+        Untouched::Kept => {}
+        Untouched::Zeroed => writer.zero(gap),
+        Untouched::CopiedFrom(base) => writer.copy(gap, &base[offset..]),
     }
 }
 

@@ -5,7 +5,10 @@ use scull_phi::{DeviceContext, Result};
 
 use super::op::{NAME, OutGrad, ScatterGradArgs};
 use crate::index::{Index, IndexFormat, Rule};
-use crate::rows::{Marks, cpu};
+use crate::rows::{Entry, Marks, Untouched, Walk, cpu, with_sorted};
+
+/// Up to this many rows for each position, a bit a row costs less than sorting the positions.
+const MARKED_ROWS: usize = 1024;
 
 pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Result<()> {
     let Some((rows, row_bytes)) = args.rows() else { return args.zero_updates_grad(context) };
@@ -20,14 +23,22 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         let (x_grad, updates_grad) =
             outputs.split_at_mut(outputs.len() - usize::from(has_updates_grad));
         let verdict = index.check();
+        let take = |updates_grad: &mut [&mut [u8]], bytes: &[u8], overwritten: &Marks<'_>| {
+            let [out] = updates_grad else { return };
+            let is_kept = |position: usize| !is_exact || !overwritten.contains(position);
+            let row_at = |position: usize| index.row(position).filter(|_| is_kept(position));
+            cpu::take(out, cpu::Source { bytes, rows, row_bytes }, out.len() / row_bytes, row_at);
+        };
+        if is_in_place && rows / MARKED_ROWS > count && u32::try_from(rows).is_ok() {
+            return with_entries(index, is_exact, |entries, overwritten| {
+                take(updates_grad, x_grad[0], overwritten);
+                if verdict.is_ok() {
+                    zero_rows(x_grad[0], row_bytes, entries);
+                }
+            });
+        }
         with_marks(index, rows, is_exact, |indexed, overwritten| {
-            if let [updates_grad] = updates_grad {
-                let out_grad = if is_in_place { &*x_grad[0] } else { inputs[1] };
-                let is_kept = |position: usize| !is_exact || !overwritten.contains(position);
-                let row_at = |position: usize| index.row(position).filter(|_| is_kept(position));
-                let source = cpu::Source { bytes: out_grad, rows, row_bytes };
-                cpu::take(updates_grad, source, updates_grad.len() / row_bytes, row_at);
-            }
+            take(updates_grad, if is_in_place { x_grad[0] } else { inputs[1] }, overwritten);
             match x_grad {
                 [x_grad] if !is_in_place => {
                     cpu::copy_unmarked(x_grad, inputs[1], row_bytes, indexed)
@@ -38,6 +49,30 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         })?;
         verdict
     })
+}
+
+/// [`with_marks`] for a batch far smaller than the table, whose cost it does not depend on.
+fn with_entries(
+    index: Index<'_>,
+    is_exact: bool,
+    work: impl FnOnce(&[Entry], &Marks<'_>),
+) -> Result<()> {
+    with_sorted(index, None, |entries, _| {
+        Marks::with(if is_exact { index.len() } else { 0 }, |overwritten| {
+            if is_exact {
+                let repeats = entries.windows(2).filter(|pair| pair[0].row == pair[1].row);
+                repeats.for_each(|pair| overwritten.insert(pair[0].position as usize));
+            }
+            work(entries, overwritten);
+            Ok(())
+        })
+    })
+}
+
+fn zero_rows(table: &mut [u8], row_bytes: usize, entries: &[Entry]) {
+    let (rows, untouched) = (table.len() / row_bytes, Untouched::Kept);
+    let walk = Walk { entries, untouched, outer: 1, rows, inner: row_bytes, element_bytes: 1 };
+    walk.run(table, &|part| part.for_each::<u8>(row_bytes, |visit, _| visit.out.fill(0)));
 }
 
 /// Lends the indexed rows and, for the exact form, the positions that a later one overwrites.

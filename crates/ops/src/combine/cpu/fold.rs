@@ -7,45 +7,18 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::{Zeroable, cast_slice};
-use multiversion::multiversion;
 use scull_phi::Result;
 
 use super::Job;
+use super::run::{Finish, Start, Terms, fold_run};
+use super::step::Step;
 use crate::combine::{Fold, RUN};
-use crate::rows::{Entry, Number, Part, Untouched, Visit, Walk, in_tasks, with_scratch};
+use crate::rows::{Entry, Number, Part, Untouched, Visit, Walk, Writer, in_tasks, with_scratch};
 
 /// The columns that are folded together. Their accumulators stay in the first cache.
 const TILE: usize = 1024;
-
-/// How two values become one.
-pub(super) trait Step: Sync {
-    fn apply<T: Number>(so_far: T::Wide, next: T::Wide) -> T::Wide;
-}
-
-pub(super) struct Total;
-pub(super) struct Greatest;
-pub(super) struct Least;
-
-impl Step for Total {
-    #[inline(always)]
-    fn apply<T: Number>(so_far: T::Wide, next: T::Wide) -> T::Wide {
-        T::add(so_far, next)
-    }
-}
-
-impl Step for Greatest {
-    #[inline(always)]
-    fn apply<T: Number>(so_far: T::Wide, next: T::Wide) -> T::Wide {
-        if (next > so_far) | (T::is_nan(next) & !T::is_nan(so_far)) { next } else { so_far }
-    }
-}
-
-impl Step for Least {
-    #[inline(always)]
-    fn apply<T: Number>(so_far: T::Wide, next: T::Wide) -> T::Wide {
-        if (next < so_far) | (T::is_nan(next) & !T::is_nan(so_far)) { next } else { so_far }
-    }
-}
+/// The columns whose totals are folded together.
+const TOTALS_TILE: usize = 64;
 
 pub(super) fn fold<T: Number, S: Step>(
     job: Job,
@@ -61,8 +34,8 @@ pub(super) fn fold<T: Number, S: Step>(
         Folder::<T, S> { job, walk, values: cast_slice(values), windows, step: PhantomData };
     with_scratch(totals_len, |totals| {
         let run_bytes = RUN * job.inner * size_of::<T>();
-        in_tasks(totals, job.inner, run_bytes, |first, part| fold_later_runs(&folder, first, part));
-        walk.run(table, &|part| fold_rows(&folder, totals, part));
+        in_tasks(totals, job.inner, run_bytes, |first, part| folder.fold_later_runs(first, part));
+        walk.run(table, &|part| folder.fold_rows(totals, part));
         Ok(())
     })
 }
@@ -70,20 +43,16 @@ pub(super) fn fold<T: Number, S: Step>(
 /// The run that starts in this window of [`RUN`] entries and is not its row's first. Such runs
 /// start at least a window apart, so each window has a place for one total.
 fn later_run(entries: &[Entry], window: usize) -> Option<Range<usize>> {
-    let before = window.checked_sub(1)? * RUN;
-    let row = entries[before + RUN].row;
-    let is_long = |start: &usize| entries.get(start + RUN).is_some_and(|entry| entry.row == row);
+    // The run before it covers the window's first entry.
+    let (first, row) = (window * RUN, entries[window * RUN].row);
     let is_lower = |entry: &Entry| entry.row < row;
-    let row_start = if is_lower(&entries[before]) {
-        before + entries[before..before + RUN].partition_point(is_lower)
-    } else {
-        entries[..before].partition_point(is_lower)
-    };
-    let start =
-        Some(before + row_start % RUN).filter(|&previous| previous >= row_start).filter(is_long)?
-            + RUN;
-    let run = &entries[start..entries.len().min(start + RUN)];
-    Some(start..start + run.partition_point(|entry| entry.row == row))
+    let near = first.checked_sub(RUN)?;
+    let from = if is_lower(&entries[near]) { near } else { 0 };
+    let row_start = from + entries[from..first].partition_point(is_lower);
+    let start = first + row_start % RUN;
+    let candidates = entries.get(start..entries.len().min(start + RUN))?;
+    let len = candidates.partition_point(|entry| entry.row == row);
+    (start > row_start && len > 0).then_some(start..start + len)
 }
 
 struct Folder<'a, T, S> {
@@ -94,108 +63,70 @@ struct Folder<'a, T, S> {
     step: PhantomData<S>,
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-fn fold_later_runs<T: Number, S: Step>(
-    folder: &Folder<'_, T, S>,
-    first: usize,
-    totals: &mut [T::Wide],
-) {
-    for (place, total) in (first..).zip(totals.chunks_exact_mut(folder.job.inner)) {
-        let Some(run) = later_run(folder.walk.entries, place % folder.windows) else { continue };
-        for (tile, total) in total.chunks_mut(TILE).enumerate() {
-            let columns = folder.columns(place / folder.windows, tile * TILE);
-            match total {
-                [one] => folder.fold_run(std::slice::from_mut(one), columns, run.clone(), false),
-                _ => folder.fold_run(total, columns, run.clone(), false),
-            }
-        }
-    }
-}
-
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-fn fold_rows<T: Number, S: Step>(folder: &Folder<'_, T, S>, totals: &[T::Wide], part: Part<'_>) {
-    let mut tile = [T::Wide::zeroed(); TILE];
-    part.for_each(
-        TILE,
-        #[inline(always)]
-        |visit: Visit<'_, T>| match visit.out.len() {
-            // A constant width keeps the accumulator in a register.
-            1 => folder.fold_row(&mut [T::Wide::zeroed()], totals, visit),
-            width => folder.fold_row(&mut tile[..width], totals, visit),
-        },
-    );
-}
-
 impl<T: Number, S: Step> Folder<'_, T, S> {
-    /// The values from this column of a slab's first position on.
-    #[inline(always)]
-    fn columns(&self, slab: usize, column: usize) -> &[T] {
-        &self.values[slab * self.job.count * self.job.inner + column..]
+    fn terms(&self, slab: usize, column: usize) -> Terms<'_, T> {
+        let Job { count, inner, .. } = self.job;
+        let columns = &self.values[slab * count * inner + column..];
+        Terms { entries: self.walk.entries, columns, inner }
     }
 
-    #[inline(always)]
-    fn fold_run(
-        &self,
-        so_far: &mut [T::Wide],
-        columns: &[T],
-        mut run: Range<usize>,
-        has_start: bool,
-    ) {
-        let width = so_far.len();
-        let term = |entry: usize| {
-            &columns[self.walk.entries[entry].position as usize * self.job.inner..][..width]
-        };
-        if !has_start {
-            widen(so_far, term(run.start));
-            run.start += 1;
-        }
-        for entry in run {
-            for (so_far, next) in so_far.iter_mut().zip(term(entry)) {
-                *so_far = S::apply::<T>(*so_far, next.widen());
+    /// `totals` is `[outer, windows, inner]`, from row `first` on.
+    fn fold_later_runs(&self, first: usize, totals: &mut [T::Wide]) {
+        for (place, total) in (first..).zip(totals.chunks_exact_mut(self.job.inner)) {
+            let Some(run) = later_run(self.walk.entries, place % self.windows) else { continue };
+            for (tile, total) in total.chunks_mut(TILE).enumerate() {
+                let terms = self.terms(place / self.windows, tile * TILE);
+                let start = Start::Row(terms.of(run.start));
+                fold_run::<T, S>(terms, run.start + 1..run.end, start, total, None);
             }
         }
     }
 
-    #[inline(always)]
-    fn fold_row(&self, so_far: &mut [T::Wide], totals: &[T::Wide], visit: Visit<'_, T>) {
+    fn fold_rows(&self, totals: &[T::Wide], part: Part<'_>) {
+        let mut tile = [T::Wide::zeroed(); TILE];
+        part.for_each(TILE, |visit: Visit<'_, T>, writer| {
+            self.fold_row(&mut tile[..visit.out.len()], totals, visit, writer);
+        });
+    }
+
+    fn fold_row<'a>(
+        &self,
+        carried: &mut [T::Wide],
+        totals: &[T::Wide],
+        visit: Visit<'a, T>,
+        writer: &mut Writer<'a>,
+    ) {
         let Visit { out, slab, column, offset, entries } = visit;
         let Job { fold, includes_table, inner, .. } = self.job;
-        match self.walk.untouched {
-            Untouched::Kept if includes_table => widen(so_far, out),
+        let terms = self.terms(slab, column);
+        let mut run = entries.start..entries.end.min(entries.start + RUN);
+        let mut start = match self.walk.untouched {
+            Untouched::Kept if includes_table => {
+                fold_run::<T, S>(terms, 0..0, Start::Row(out), carried, None);
+                Start::Carried
+            }
             Untouched::CopiedFrom(base) if includes_table => {
-                widen(so_far, &cast_slice::<u8, T>(base)[offset..]);
+                Start::Row(&cast_slice(base)[offset..])
             }
-            _ => so_far.fill(T::Wide::zeroed()),
-        }
-        let has_start = includes_table || matches!(fold, Fold::Sum | Fold::Mean);
-        let first_run = entries.start..entries.end.min(entries.start + RUN);
-        self.fold_run(so_far, self.columns(slab, column), first_run, has_start);
+            _ if includes_table || matches!(fold, Fold::Sum | Fold::Mean) => Start::Zeros,
+            _ => {
+                run.start += 1;
+                Start::Row(terms.of(entries.start))
+            }
+        };
         if entries.len() > RUN {
+            fold_run::<T, S>(terms, run, start, carried, None);
             let totals = &totals[(slab * self.windows + entries.start / RUN) * inner + column..];
-            for (nth, so_far) in so_far.chunks_mut(TOTALS_TILE).enumerate() {
-                let mut copy = [T::Wide::zeroed(); TOTALS_TILE];
-                let copy = &mut copy[..so_far.len()];
-                copy.copy_from_slice(so_far);
-                let runs = entries.len().div_ceil(RUN);
-                fold_totals::<T, S>(copy, &totals[nth * TOTALS_TILE..], inner, 0..runs);
-                so_far.copy_from_slice(copy);
+            for (tile, carried) in carried.chunks_mut(TOTALS_TILE).enumerate() {
+                let runs = 0..entries.len().div_ceil(RUN);
+                fold_totals::<T, S>(carried, &totals[tile * TOTALS_TILE..], inner, runs);
             }
+            (run, start) = (0..0, Start::Carried);
         }
-        if fold == Fold::Mean {
-            let terms = entries.len() + usize::from(includes_table);
-            so_far.iter_mut().for_each(|sum| *sum = T::divide(*sum, terms));
-        }
-        out.iter_mut().zip(so_far).for_each(|(out, wide)| *out = T::narrow(*wide));
+        let divisor = (fold == Fold::Mean).then_some(entries.len() + usize::from(includes_table));
+        fold_run::<T, S>(terms, run, start, carried, Some(Finish { out, writer, divisor }));
     }
 }
-
-#[inline(always)]
-fn widen<T: Number>(wide: &mut [T::Wide], narrow: &[T]) {
-    wide.iter_mut().zip(narrow).for_each(|(wide, narrow)| *wide = narrow.widen());
-}
-
-/// The columns whose totals are folded together.
-const TOTALS_TILE: usize = 64;
 
 /// Folds the totals of `runs`, which lie `stride` apart. `so_far` holds the first of them.
 fn fold_totals<T: Number, S: Step>(

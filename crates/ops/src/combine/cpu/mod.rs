@@ -1,17 +1,23 @@
 //! Combining rows on the CPU: sort the positions by row, and fold each row's on one thread.
 
 mod fold;
+mod run;
+mod step;
 
 use bytemuck::cast_slice_mut;
 use half::{bf16, f16};
+use multiversion::multiversion;
 use scull_memory::{Access, run_host_kernel};
 use scull_phi::{Bool, DType, DeviceContext, Result, TensorView, TensorViewMut};
 
-use self::fold::{Greatest, Least, Total, fold};
+use self::fold::fold;
+use self::step::{Greatest, Least, Total};
 use super::{CombineArgs, Fold, Target};
 use crate::index::IndexFormat;
 pub(crate) use crate::rows::plan_kernel;
-use crate::rows::{Entry, Untouched, Walk, plan_access, with_scratch, with_sorted};
+use crate::rows::{
+    Entry, Part, Untouched, Visit, Walk, plan_access, rows_ahead, with_scratch, with_sorted,
+};
 
 /// What to do with the rows, whichever table they go to.
 #[derive(Clone, Copy)]
@@ -123,12 +129,23 @@ impl Job {
 
 fn keep_last(job: Job, walk: Walk<'_>, values: &[u8], table: &mut [u8]) -> Result<()> {
     let walk = Walk { inner: walk.inner * walk.element_bytes, element_bytes: 1, ..walk };
-    walk.run(table, &|part| {
-        part.for_each::<u8>(walk.inner, |visit| {
-            let position = walk.entries[visit.entries.end - 1].position as usize;
-            let start = (visit.slab * job.count + position) * walk.inner + visit.column;
-            visit.out.copy_from_slice(&values[start..][..visit.out.len()]);
-        })
-    });
+    walk.run(table, &|part| keep_last_in(part, &walk, values, job.count));
     Ok(())
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn keep_last_in(part: Part<'_>, walk: &Walk<'_>, values: &[u8], count: usize) {
+    let ahead = rows_ahead(walk.inner);
+    part.for_each(
+        walk.inner,
+        #[inline(always)]
+        |Visit { out, slab, column, entries, .. }, writer| {
+            let value = |entry: &Entry| {
+                &values[(slab * count + entry.position as usize) * walk.inner + column..]
+            };
+            let last = &walk.entries[entries.end - 1];
+            let later = walk.entries.get(entries.end - 1 + ahead).unwrap_or(last);
+            writer.copy_and_fetch(out, value(last), value(later).as_ptr());
+        },
+    );
 }
