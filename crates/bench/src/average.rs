@@ -19,7 +19,7 @@ pub(crate) fn workloads() -> impl Iterator<Item = Workload> {
     })
 }
 
-fn measure(context: &DeviceContext, sizes: &[usize]) -> Result<Timing> {
+pub(crate) fn measure(context: &DeviceContext, sizes: &[usize]) -> Result<Timing> {
     let random = &mut data::generator();
     let params = sizes.iter().map(|&size| data::floats(context, DType::F32, &[size], random));
     let params: Vec<DenseTensor> = params.collect::<Result<_>>()?;

@@ -1,7 +1,9 @@
 //! Times Scull on the workloads that `peers/peers.py` times PyTorch and JAX on.
 
 mod average;
+mod cpu;
 mod data;
+mod indexing;
 #[cfg(target_os = "linux")]
 mod runtime;
 mod scatter_grad;
@@ -33,11 +35,13 @@ struct Options {
 
 fn workloads(context: &DeviceContext) -> Vec<Workload> {
     let mut all: Vec<Workload> = average::workloads().chain(scatter_grad::workloads()).collect();
+    all.extend(indexing::workloads());
     if context.stream().is_some() {
         all.extend(transfers::workloads());
         #[cfg(target_os = "linux")]
         all.extend(runtime::workloads());
     }
+    all.extend(cpu::workloads());
     all
 }
 
@@ -59,11 +63,28 @@ fn run(options: &Options) -> Result<()> {
     };
     let mut json = options.json.as_ref().map(create).transpose()?;
 
-    let bytes_per_us = timing::copy_bandwidth(&context)?;
+    let (on_cpu, on_best): (Vec<_>, Vec<_>) =
+        chosen.into_iter().partition(|workload| workload.name.starts_with(cpu::PREFIX));
+    report(on_best, &context, device, timing::copy_bandwidth, &mut json)?;
+    report(on_cpu, &DeviceContext::cpu(), "cpu", cpu::copy_bandwidth, &mut json)
+}
+
+/// Times the workloads on one device, beside its floor.
+fn report(
+    workloads: Vec<Workload>,
+    context: &DeviceContext,
+    device: &str,
+    copy_bandwidth: fn(&DeviceContext) -> Result<f64>,
+    json: &mut Option<File>,
+) -> Result<()> {
+    if workloads.is_empty() {
+        return Ok(());
+    }
+    let bytes_per_us = copy_bandwidth(context)?;
     println!("{device}, copy {:.0} GB/s", bytes_per_us / 1e3);
-    for Workload { name, measure } in chosen {
+    for Workload { name, measure } in workloads {
         Allocator::of(context.place()).trim()?;
-        let Timing { us, fewest_bytes } = measure(&context).with_context(|| name.clone())?;
+        let Timing { us, fewest_bytes } = measure(context).with_context(|| name.clone())?;
         let floor_us = fewest_bytes as f64 / bytes_per_us;
         let share = if fewest_bytes == 0 {
             String::new()
@@ -71,7 +92,7 @@ fn run(options: &Options) -> Result<()> {
             format!("{:6.0}% of the floor", 100.0 * floor_us / us)
         };
         println!("{name:24}{us:12.3} us{share}");
-        if let Some(file) = &mut json {
+        if let Some(file) = json {
             let line = serde_json::json!({"workload": name, "device": device, "us": us, "floor_us": floor_us});
             writeln!(file, "{line}")?;
         }

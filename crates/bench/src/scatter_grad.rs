@@ -25,7 +25,7 @@ pub(crate) fn workloads() -> impl Iterator<Item = Workload> {
     })
 }
 
-fn measure(
+pub(crate) fn measure(
     context: &DeviceContext,
     (name, rows, width, count, dtype, draw): Case,
 ) -> Result<Timing> {
