@@ -53,7 +53,8 @@ fn the_lowest_of_many_bad_positions_is_reported(rig: Rig) {
         let step = if cfg!(debug_assertions) { 1 + count / 1000 } else { 1 };
         let picks = Spread::Zipf.index(count, 60, first);
         for op in sample(Op::all().into_iter().skip(first % step.min(7)).step_by(step)) {
-            let mut case = dice.case(op, DType::F32, [1, 60, 1], &picks);
+            let inner = dice.one_of(&[1, 4]);
+            let mut case = dice.case(op, DType::F32, [1, 60, inner], &picks);
             for position in (first..count).step_by(3) {
                 case.index[(position + 1) * case.axes.len() - 1] = 60 + position as i64;
             }

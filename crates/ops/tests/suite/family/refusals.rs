@@ -54,7 +54,7 @@ fn upload(context: &DeviceContext, dtype: DType, shape: Vec<usize>) -> Guarded {
     Guarded::new(context, dtype, &array.shape, 0, &array.bytes)
 }
 
-/// Whether anything else in the call fixes the type and shape of its one input.
+/// If so, nothing else in the call fixes its type or shape.
 fn has_one_tensor(case: &Case) -> bool {
     case.form == Form::New && case.inputs().len() == 1
 }

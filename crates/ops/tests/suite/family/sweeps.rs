@@ -11,24 +11,27 @@ use super::op::Op;
 use crate::suite::data::Spread;
 use crate::suite::rig::{Rig, everywhere, is_uncached, repeats, sample, with_threads};
 
-/// Runs ops in turn on given sizes: all of them twice where that is cheap, and fewer elsewhere.
+/// Runs ops in turn on given sizes: all of them where that is cheap, and fewer elsewhere.
 struct Sweep<'a> {
     rig: &'a Rig,
     dice: Dice,
     ops: std::iter::Cycle<std::vec::IntoIter<Op>>,
     /// The only element type to use.
     dtype: Option<DType>,
+    sizes_seen: usize,
 }
 
 impl<'a> Sweep<'a> {
     fn new(rig: &'a Rig, seed: u64) -> Self {
-        Self { rig, dice: Dice::new(seed), ops: Op::all().into_iter().cycle(), dtype: None }
+        let ops = Op::all().into_iter().cycle();
+        Self { rig, dice: Dice::new(seed), ops, dtype: None, sizes_seen: 0 }
     }
 
     fn check(&mut self, sizes @ [outer, rows, inner]: [usize; 3], picks: &[i64]) {
-        let cost = 300 + picks.len() + outer * inner * (picks.len() + rows / 16);
+        let cost = 300 + picks.len() + outer * inner * (picks.len() + rows / 8);
+        self.sizes_seen += 1;
         let others = if is_uncached() {
-            if cost > 200_000 || !self.dice.one_in(4) {
+            if cost > 500_000 || self.sizes_seen % 5 != 1 {
                 return;
             }
             1
@@ -38,7 +41,7 @@ impl<'a> Sweep<'a> {
             }
             (20_000 / cost).min(5)
         } else {
-            (8_000_000 / cost).clamp(2, 2 * Op::all().len())
+            (2_500_000 / cost).clamp(1, Op::all().len() + 2)
         };
         // The sum, whose order shows most, is never left out.
         let (op, dtype) = (self.dice.one_of(&[Op::GatherGrad, Op::IndexAdd]), self.dtype);
@@ -74,7 +77,7 @@ fn every_op_in_every_form_and_type(rig: Rig) {
             cases.extend(dice.case(op, dtype, [2, 12, 3], &picks).in_every_form());
         }
     }
-    sample(sample(cases)).for_each(|case| case.check(&rig));
+    sample(cases).for_each(|case| case.check(&rig));
 }
 
 #[apply(everywhere)]
@@ -151,6 +154,28 @@ fn table_rows(rig: Rig) {
             }
             sweep.check([1, rows, if rows < 1000 { 4 } else { 1 }], &picks);
         }
+    }
+}
+
+/// A short index is not sorted, unless the table is large.
+#[apply(everywhere)]
+fn short_indices_into_large_tables(rig: Rig) {
+    let mut sweep = Sweep::new(&rig, 12);
+    for (count, elements) in [(256, 1 << 17), (32, 1 << 20), (1, 1 << 20)] {
+        for [rows, inner] in [[elements / 8, 8], [elements / 8 + 1, 8], [elements + 1, 1]] {
+            sweep.check_spread([1, rows, inner], count, Spread::Zipf);
+        }
+    }
+}
+
+/// A grid has at most 65,535 blocks along its second axis.
+#[apply(everywhere)]
+fn more_outer_slices_than_blocks(rig: Rig) {
+    let mut sweep = Sweep::new(&rig, 13);
+    sweep.check_contributions([65_537, 1], &[2, 0, 1]);
+    if !cfg!(debug_assertions) {
+        sweep.check_contributions([65_537, 4], &[&[2, 0, 1][..], &[0; 6]].concat());
+        sweep.check_contributions([65_537, 1], &[0, 257, 1]);
     }
 }
 
