@@ -1,6 +1,7 @@
 // average_accumulates over one tensor or a list. The counters never leave the device: one small
 // kernel advances them and picks each tensor's action, and a second applies it to the sums.
 
+#include "elements.cuh"
 #include "scull/fault.cuh"
 
 namespace scull {
@@ -88,35 +89,10 @@ struct SumArgs {
   const void* param;
 };
 
-struct F16 {
-  u16 bits;
-};
-struct BF16 {
-  u16 bits;
-};
-
-SCULL_DEVICE float widen(F16 value) {
-  return f16_to_float(value.bits);
-}
-SCULL_DEVICE float widen(BF16 value) {
-  return bf16_to_float(value.bits);
-}
-SCULL_DEVICE float widen(float value) {
-  return value;
-}
-SCULL_DEVICE double widen(double value) {
-  return value;
-}
-
-template <typename T, u32 kCount>
-struct alignas(sizeof(T) * kCount) Pack {
-  T item[kCount];
-};
-
 template <typename Param>
 SCULL_DEVICE void accumulate(const SumArgs& args, const Segment& segment, const void* params,
                              u32 action) {
-  using Sum = decltype(widen(Param{}));
+  using Sum = Wide<Param>;
   constexpr u32 kPack = 16 / sizeof(Sum), kTile = kTileBytes / sizeof(Sum);
   using Params = Pack<Param, kPack>;
   using Sums = Pack<Sum, kPack>;

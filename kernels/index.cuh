@@ -1,46 +1,80 @@
-// Reading an index, and reporting its first bad value.
+// Reading an index, and finding its first bad value.
 #pragma once
 
 #include "scull/fault.cuh"
 
 namespace scull {
 
-constexpr u64 kNoRow = ~0ull;
+constexpr u64 kBadRow = ~0ull;
+constexpr u64 kSkippedRow = kBadRow - 1;
 
+struct BadValue {
+  u64 position;
+  i64 value;
+  u64 bound;
+};
+
+// `count` positions, each a tuple of `depth` values. Rows are numbered over the tuple's axes.
 struct Index {
   const void* values;
   u64 count;
   u64 rows;
-  u64 is_wide;  // i64 values, not i32
+  i64 skip;  // a value that names no row, if `skips`
+  u32 depth;
+  bool is_wide;  // i64 values, not i32
+  bool wraps;    // a negative value counts from the end
+  bool skips;
+  u64 axes[9];
 
-  SCULL_DEVICE i64 value(u64 position) const {
-    return is_wide ? load_constant(static_cast<const i64*>(values) + position)
-                   : load_constant(static_cast<const i32*>(values) + position);
+  SCULL_DEVICE i64 value(u64 at) const {
+    return is_wide ? load_constant(static_cast<const i64*>(values) + at)
+                   : load_constant(static_cast<const i32*>(values) + at);
   }
 
-  // A negative value counts from the end.
-  SCULL_DEVICE u64 row_of(i64 value) const {
-    const u64 row = static_cast<u64>(value) + (value < 0 ? rows : 0);
-    return row < rows ? row : kNoRow;
+  SCULL_DEVICE u64 on_axis(i64 value, u64 length) const {
+    if (skips && value == skip) return kSkippedRow;
+    const u64 row = static_cast<u64>(value) + (value < 0 && wraps ? length : 0);
+    return row < length ? row : kBadRow;
   }
 
-  SCULL_DEVICE bool is_bad(u64 position) const {
-    return position < count && row_of(value(position)) == kNoRow;
+  // The two halves of row_at, so that a thread can have several fetches in flight.
+  SCULL_DEVICE i64 fetch(u64 position) const {
+    if (depth == 1) return value(position);
+    u64 row = 0;
+#pragma unroll 1
+    for (u32 axis = 0; axis < depth; ++axis) {
+      const u64 coordinate = on_axis(value(position * depth + axis), axes[axis]);
+      if (coordinate == kBadRow) return INT64_MAX;
+      row = row * axes[axis] + coordinate;
+    }
+    return row;
+  }
+
+  SCULL_DEVICE u64 row_of(i64 fetched) const { return on_axis(fetched, rows); }
+
+  SCULL_DEVICE u64 row_at(u64 position) const { return row_of(fetch(position)); }
+
+  // A whole warp calls this, once a bad value is known to exist. Searching only then means that a
+  // good index pays for no reduction.
+  SCULL_DEVICE BadValue first_bad() const {
+    u64 start = 0;
+    int first;
+    while ((first = first_lane(start + lane() < count && row_at(start + lane()) == kBadRow)) < 0) {
+      start += kWarpSize;
+    }
+    const u64 tuple = (start + first) * depth;
+    u32 axis = 0;
+    while (on_axis(value(tuple + axis), axes[axis]) != kBadRow) ++axis;
+    return {tuple + axis, value(tuple + axis), axes[axis]};
   }
 };
 
-// A whole warp calls this once it has met a bad value. The warp that wins the report searches
-// from the start for the lowest position, so a good index pays for no reduction.
+// A whole warp calls this once it has met a bad value.
 SCULL_DEVICE void report_bad_index(const Index& index, const FaultSink& sink) {
   const FaultClaim claim(sink);
   if (!any_lane(lane() == 0 && claim.try_win())) return;
-  for (u64 start = 0; start < index.count; start += kWarpSize) {
-    const int first = first_lane(index.is_bad(start + lane()));
-    if (first < 0) continue;
-    const u64 position = start + first;
-    if (lane() == 0) claim.report(Fault::kBadIndex, position, index.value(position), index.rows);
-    return;
-  }
+  const BadValue bad = index.first_bad();
+  if (lane() == 0) claim.report(Fault::kBadIndex, bad.position, bad.value, bad.bound);
 }
 
 }  // namespace scull

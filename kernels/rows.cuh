@@ -28,10 +28,30 @@ constexpr u32 kTakeTile = kRowThreads * kTakeSteps<Unit>;
 template <typename Unit>
 constexpr u32 kCopyTile = kRowThreads * kCopySteps<Unit> * kUnitsPerVector<Unit>;
 
-// A row's length, with what it takes to divide by it through a multiplication.
+struct Division {
+  u64 quotient;
+  u64 remainder;
+};
+
+// Divides through a multiplication: a 64-bit division costs more than moving a row.
+struct Divider {
+  u64 by;
+  u64 reciprocal;  // (2^64 - 1) / by
+
+  SCULL_DEVICE Division divide(u64 number) const {
+    const u64 quotient = __umul64hi(number, reciprocal), rest = number - quotient * by;
+    return rest < by ? Division{quotient, rest} : Division{quotient + 1, rest - by};
+  }
+};
+
+// The leading axes of a table whose indexed axis is not the first.
+struct Slabs {
+  u64 count;
+  Divider rows;  // of the output, in each
+};
+
 struct RowLength {
-  u64 units;
-  u64 reciprocal;  // (2^64 - 1) / units
+  Divider units;
   // The length capped at 2^14, which no tile exceeds. A tile meets at most one end of a longer row.
   u32 period;
   u32 period_reciprocal;  // 2^31 / period, rounded up
@@ -49,14 +69,11 @@ struct Tile {
   SCULL_DEVICE Tile(u64 number, u32 size, u64 total, const RowLength& length)
       : start(number * size),
         len(min(total - start, u64{size})),
-        first_row(__umul64hi(start, length.reciprocal)),
-        first_column(start - first_row * length.units),
         period_reciprocal(length.period_reciprocal) {
-    if (first_column >= length.units) {
-      ++first_row;
-      first_column -= length.units;
-    }
-    lead = length.period - min(length.units - first_column, u64{length.period});
+    const Division first = length.units.divide(start);
+    first_row = first.quotient;
+    first_column = first.remainder;
+    lead = length.period - min(length.units.by - first_column, u64{length.period});
   }
 
   SCULL_DEVICE u32 row(u32 offset) const {
@@ -72,38 +89,56 @@ SCULL_DEVICE u32 slot(u32 step) {
 
 constexpr u64 kNowhere = 1ull << 63;
 
-// Notes, for each row of the tile, what to add to an offset to reach the indexed row of a table.
-// A row leads nowhere if its index is bad, if it lies past the end of the index, or if `winners`
-// is given and names another position for that row of the table.
+// How the rows of an output pick the rows of a table.
+struct Picks {
+  const Index& index;
+  // If given, only the position that it names for a row may pick that row.
+  const u32* winners = nullptr;
+  // If given, the index repeats for each of this many slabs of the table.
+  const Slabs* slabs = nullptr;
+  // If given, a bad value is reported there.
+  const FaultSink* sink = nullptr;
+};
+
+// Notes, for each row of the tile, what to add to an offset to reach the picked row of a table.
+// A row leads nowhere if it picks none, or lies past the end of the index.
 template <u32 kSteps>
-SCULL_DEVICE const u64* look_up_rows(const Tile& tile, const Index& index, const u32* winners,
-                                     u64 row_units) {
+SCULL_DEVICE const u64* look_up_rows(const Tile& tile, const Picks& picks, u64 row_units) {
   __shared__ u64 bases[kSteps * kRowThreads];
+  const Index& index = picks.index;
   const u32 rows = tile.rows();
+  const auto locate = [&](u32 step) {
+    const u64 row = tile.first_row + slot(step);
+    return picks.slabs && picks.slabs->count > 1 ? picks.slabs->rows.divide(row) : Division{0, row};
+  };
   i64 values[kSteps];
 #pragma unroll
   for (u32 step = 0; step < kSteps && step * kRowThreads < rows; ++step) {
-    const u64 position = tile.first_row + slot(step);
-    values[step] = slot(step) < rows && position < index.count ? index.value(position) : INT64_MAX;
+    const u64 position = locate(step).remainder;
+    values[step] = slot(step) < rows && position < index.count ? index.fetch(position) : INT64_MAX;
   }
+  bool is_bad = false;
 #pragma unroll
   for (u32 step = 0; step < kSteps && slot(step) < rows; ++step) {
+    const auto [slab, position] = locate(step);
     const u64 row = index.row_of(values[step]);
-    const bool wins =
-        row != kNoRow && (!winners || winners[row] == tile.first_row + slot(step) + 1);
-    bases[slot(step)] = wins ? (row - slot(step)) * row_units + tile.first_column : kNowhere;
+    is_bad |= row == kBadRow;
+    const bool wins = row < index.rows && (!picks.winners || picks.winners[row] == position + 1);
+    const u64 source = slab * index.rows + row;
+    bases[slot(step)] = wins ? (source - slot(step)) * row_units + tile.first_column : kNowhere;
   }
+  if (picks.sink && any_lane(is_bad)) report_bad_index(index, *picks.sink);
   __syncthreads();
   return bases;
 }
 
 // One tile of out[k] = source[index[k]], with zeros for a row that leads nowhere.
 template <typename Unit>
-SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Index& index, const u32* winners,
+SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Picks& picks,
                             const RowLength& length, Unit* out, u64 out_units) {
   constexpr u32 kSteps = kTakeSteps<Unit>;
   const Tile tile(number, kTakeTile<Unit>, out_units, length);
-  const u64* bases = look_up_rows<kSteps>(tile, index, winners, length.units);
+  const u64* bases = look_up_rows<kSteps>(tile, picks, length.units.by);
   Unit units[kSteps];
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
@@ -112,7 +147,7 @@ SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Index& index, 
   }
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
-    if (slot(step) < tile.len) out[tile.start + slot(step)] = units[step];
+    if (slot(step) < tile.len) store_once(out + tile.start + slot(step), units[step]);
   }
 }
 
@@ -120,8 +155,8 @@ SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Index& index, 
 template <typename Unit>
 SCULL_DEVICE void zero_rows(u64 number, const Index& index, const RowLength& length, Unit* table) {
   constexpr u32 kSteps = kTakeSteps<Unit>;
-  const Tile tile(number, kTakeTile<Unit>, index.count * length.units, length);
-  const u64* bases = look_up_rows<kSteps>(tile, index, nullptr, length.units);
+  const Tile tile(number, kTakeTile<Unit>, index.count * length.units.by, length);
+  const u64* bases = look_up_rows<kSteps>(tile, Picks{index}, length.units.by);
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
     const u64 base = slot(step) < tile.len ? bases[tile.row(slot(step))] : kNowhere;
@@ -193,7 +228,7 @@ template <typename Unit>
 SCULL_DEVICE void copy_unmarked_rows(u64 number, const Unit* source, const Index& index,
                                      const u32* marks, const RowLength& length, Unit* out) {
   constexpr u32 kSteps = kCopySteps<Unit>, kUnits = kUnitsPerVector<Unit>, kTile = kCopyTile<Unit>;
-  const Tile tile(number, kTile, index.rows * length.units, length);
+  const Tile tile(number, kTile, index.rows * length.units.by, length);
   source += tile.start;
   out += tile.start;
 
@@ -231,6 +266,30 @@ SCULL_DEVICE void copy_unmarked_rows(u64 number, const Unit* source, const Index
     for (u32 step = 0; step < kSteps; ++step) {
       if (done + slot(step) < tile.len) out[done + slot(step)] = units[step];
     }
+  }
+}
+
+constexpr u32 kKeepSteps = 8;
+
+// One tile of out = source, or zeros if that is null, that leaves the marked rows to someone else.
+SCULL_DEVICE void keep_unmarked_rows(u64 number, const Vector* source, const u32* marks,
+                                     const RowLength& length, Vector* out, u64 units) {
+  const Tile tile(number, kKeepSteps * kRowThreads, units, length);
+  u32 kept = 0;
+#pragma unroll
+  for (u32 step = 0; step < kKeepSteps; ++step) {
+    const u64 row = tile.first_row + tile.row(min(slot(step), tile.len - 1));
+    kept |= u32{slot(step) < tile.len && !(marks[row / 32] >> row % 32 & 1)} << step;
+  }
+  Vector vectors[kKeepSteps];
+#pragma unroll
+  for (u32 step = 0; step < kKeepSteps; ++step) {
+    vectors[step] =
+        source && kept >> step & 1 ? load_constant(source + tile.start + slot(step)) : Vector{};
+  }
+#pragma unroll
+  for (u32 step = 0; step < kKeepSteps; ++step) {
+    if (kept >> step & 1) out[tile.start + slot(step)] = vectors[step];
   }
 }
 

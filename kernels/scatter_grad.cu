@@ -39,8 +39,8 @@ SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
 #pragma unroll
   for (u32 step = 0; step < kIndicesPerThread; ++step) {
     const u64 position = first + step * kRowThreads, row = index.row_of(values[step]);
-    is_bad |= row == kNoRow;
-    if (position >= index.count || row == kNoRow) continue;
+    is_bad |= row == kBadRow;
+    if (position >= index.count || row == kBadRow) continue;
     if (args.marks) {
       u32* word = args.marks + row / 32;
       const u32 bit = 1u << row % 32;
@@ -63,7 +63,7 @@ SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
   const u32 tile = blockIdx.x - args.check_blocks;
   if (tile < args.take_blocks) {
     if (args.winners) wait_for_previous_launch();
-    return take_rows(tile, out_grad, args.index, args.winners, args.length,
+    return take_rows(tile, out_grad, Picks{args.index, args.winners}, args.length,
                      static_cast<Unit*>(args.updates_grad), args.updates_units);
   }
   copy_unmarked_rows(tile - args.take_blocks, out_grad, args.index, args.marks, args.length,
@@ -83,18 +83,6 @@ SCULL_DEVICE void scatter_grad_in_place(const ScatterGradArgs& args) {
   SCULL_KERNEL(scatter_grad_in_place_##bytes, kRowThreads, ScatterGradArgs) { \
     scatter_grad_in_place<Unit>(args);                                        \
   }
-
-struct ClearArgs {
-  u32* words;
-  u64 count;
-};
-
-// Unlike the driver's fill, this lets the launches after it start early.
-SCULL_KERNEL(scatter_grad_clear, kRowThreads, ClearArgs) {
-  let_next_launch_start();
-  const u64 stride = u64{gridDim.x} * kRowThreads;
-  for (u64 word = slot(blockIdx.x); word < args.count; word += stride) args.words[word] = 0;
-}
 
 SCULL_SCATTER_GRAD(2, u16)
 SCULL_SCATTER_GRAD(4, u32)

@@ -1,6 +1,7 @@
 // Everything that is particular to CUDA or to its warp size. Other files use only these names.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <cstdint>
@@ -10,6 +11,11 @@
 // A kernel that takes its arguments as one struct, which Rust mirrors with #[repr(C)].
 #define SCULL_KERNEL(name, threads, Args) \
   extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Args args)
+
+// The same, with few enough registers that `blocks` blocks fit on a multiprocessor.
+#define SCULL_DENSE_KERNEL(name, threads, blocks, Args)         \
+  extern "C" __global__ void __launch_bounds__(threads, blocks) \
+      name(const __grid_constant__ Args args)
 
 namespace scull {
 
@@ -26,7 +32,30 @@ SCULL_DEVICE u32 lane() {
   return threadIdx.x % kWarpSize;
 }
 
-// Every lane of the warp must call these three together.
+using LaneMask = u32;
+
+SCULL_DEVICE u32 count_lanes(LaneMask mask) {
+  return __popc(mask);
+}
+
+SCULL_DEVICE LaneMask lower_lanes() {
+  return (LaneMask{1} << lane()) - 1;
+}
+
+// Every lane of the warp must call the next six together.
+SCULL_DEVICE void sync_lanes() {
+  __syncwarp();
+}
+
+SCULL_DEVICE LaneMask lanes_where(bool condition) {
+  return __ballot_sync(~0u, condition);
+}
+
+template <typename T>
+SCULL_DEVICE T from_lane_below(T value, u32 distance) {
+  return __shfl_up_sync(~0u, value, distance);
+}
+
 SCULL_DEVICE bool any_lane(bool condition) {
   return __any_sync(~0u, condition);
 }
@@ -45,6 +74,23 @@ SCULL_DEVICE T from_lane(T value, int source) {
 template <typename T>
 SCULL_DEVICE T load_constant(const T* address) {
   return __ldg(address);
+}
+
+// For data that passes through once, and should leave the cache to data that is used again.
+template <typename T>
+SCULL_DEVICE T load_once(const T* address) {
+  return __ldcs(address);
+}
+
+template <typename T>
+SCULL_DEVICE void store_once(T* address, T value) {
+  __stcs(address, value);
+}
+
+// Stops the compiler from working a value out again at each use.
+SCULL_DEVICE u64 computed_once(u64 value) {
+  asm volatile("" : "+l"(value));
+  return value;
 }
 
 // The two sides of LaunchConfig::with_early_start. Before sm_90 no launch starts early.
@@ -66,6 +112,14 @@ SCULL_DEVICE float f16_to_float(u16 bits) {
 
 SCULL_DEVICE float bf16_to_float(u16 bits) {
   return __uint_as_float(u32{bits} << 16);
+}
+
+SCULL_DEVICE u16 float_to_f16(float value) {
+  return __half_as_ushort(__float2half_rn(value));
+}
+
+SCULL_DEVICE u16 float_to_bf16(float value) {
+  return __bfloat16_as_ushort(__float2bfloat16_rn(value));
 }
 
 }  // namespace scull

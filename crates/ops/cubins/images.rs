@@ -14,6 +14,48 @@ pub static AVERAGE: scull_platform::ImageSet = {
     ImageSet::new("average", DriverVersion::new(12, 9), IMAGES)
 };
 
+/// The kernels of `clear.cu`.
+pub static CLEAR: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("clear.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("clear.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("clear.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("clear.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("clear.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("clear.compute_75.ptx.z")),
+    ];
+    ImageSet::new("clear", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `combine.cu`.
+pub static COMBINE: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("combine.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("combine.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("combine.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("combine.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("combine.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("combine.compute_75.ptx.z")),
+    ];
+    ImageSet::new("combine", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `reduce_grad.cu`.
+pub static REDUCE_GRAD: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("reduce_grad.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("reduce_grad.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("reduce_grad.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("reduce_grad.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("reduce_grad.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("reduce_grad.compute_75.ptx.z")),
+    ];
+    ImageSet::new("reduce_grad", DriverVersion::new(12, 9), IMAGES)
+};
+
 /// The kernels of `scatter_grad.cu`.
 pub static SCATTER_GRAD: scull_platform::ImageSet = {
     use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
@@ -26,4 +68,32 @@ pub static SCATTER_GRAD: scull_platform::ImageSet = {
         Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("scatter_grad.compute_75.ptx.z")),
     ];
     ImageSet::new("scatter_grad", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `sort.cu`.
+pub static SORT: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("sort.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("sort.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("sort.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("sort.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("sort.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("sort.compute_75.ptx.z")),
+    ];
+    ImageSet::new("sort", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `take.cu`.
+pub static TAKE: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("take.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("take.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("take.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("take.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("take.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("take.compute_75.ptx.z")),
+    ];
+    ImageSet::new("take", DriverVersion::new(12, 9), IMAGES)
 };

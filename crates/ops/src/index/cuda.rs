@@ -37,8 +37,11 @@ impl DeviceIndex {
             rows: rule.rows() as u64,
             skip: rule.skip.unwrap_or(0),
             depth: rule.axes.rank() as u32,
-            flags: [index.dtype() == DType::I64, rule.wraps, rule.skip.is_some(), false].map(u8::from),
-            axes: std::array::from_fn(|axis| rule.axes.get(axis).map_or(0, |&length| length as u64)),
+            flags: [index.dtype() == DType::I64, rule.wraps, rule.skip.is_some(), false]
+                .map(u8::from),
+            axes: std::array::from_fn(|axis| {
+                rule.axes.get(axis).map_or(0, |&length| length as u64)
+            }),
         }
     }
 

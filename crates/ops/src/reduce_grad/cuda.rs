@@ -47,7 +47,15 @@ pub(super) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Resul
         rows: Divider::new(rows),
         values_len: values_len as u64,
         table_len: table_len as u64,
-        tensors: [args.x, args.values, args.out, args.out_grad, args.x_grad.view(), args.values_grad.view()].map(address),
+        tensors: [
+            args.x,
+            args.values,
+            args.out,
+            args.out_grad,
+            args.x_grad.view(),
+            args.values_grad.view(),
+        ]
+        .map(address),
         terms,
         winners: if args.is_mean { 0 } else { terms + (rows * size_of::<u32>()) as u64 },
         includes_table: args.includes_table.into(),

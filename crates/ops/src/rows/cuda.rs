@@ -47,7 +47,11 @@ impl RowLength {
     #[inline]
     pub(crate) fn new(units: usize) -> Self {
         let period = units.clamp(1, LONGEST_PERIOD) as u32;
-        Self { units: Divider::new(units), period, period_reciprocal: (1_u32 << 31).div_ceil(period) }
+        Self {
+            units: Divider::new(units),
+            period,
+            period_reciprocal: (1_u32 << 31).div_ceil(period),
+        }
     }
 }
 
@@ -60,7 +64,9 @@ pub(crate) struct Unit {
 impl Unit {
     #[inline]
     pub(crate) fn widest(row_bytes: usize, addresses: &[u64]) -> Self {
-        let all = addresses.iter().fold((row_bytes | VECTOR_BYTES) as u64, |bits, address| bits | address);
+        let all = addresses
+            .iter()
+            .fold((row_bytes | VECTOR_BYTES) as u64, |bits, address| bits | address);
         Self { shift: all.trailing_zeros() }
     }
 
@@ -117,5 +123,11 @@ pub(crate) unsafe fn clear(queue: &mut Queue<'_>, ranges: [(u64, usize); 2]) -> 
     let blocks = ranges[0].1.max(ranges[1].1).div_ceil(WORDS_PER_BLOCK).min(MOST_BLOCKS);
     let ranges = ranges.map(|(address, words)| [address, words as u64]);
     // SAFETY: the caller vouches for the ranges.
-    unsafe { queue.launch(DeviceKernel::new(&CLEAR, "clear"), LaunchConfig::new(blocks as u32, THREADS), ranges) }
+    unsafe {
+        queue.launch(
+            DeviceKernel::new(&CLEAR, "clear"),
+            LaunchConfig::new(blocks as u32, THREADS),
+            ranges,
+        )
+    }
 }

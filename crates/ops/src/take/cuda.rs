@@ -46,9 +46,21 @@ pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> 
             sink: queue.fault_sink()?,
         };
         // SAFETY: validation gave the tensors these sizes, and the tiles cover the output exactly.
-        unsafe { queue.launch(DeviceKernel::new(&TAKE, name), grid(op, unit.take_tiles(out_bytes))?, arguments) }
+        unsafe {
+            queue.launch(
+                DeviceKernel::new(&TAKE, name),
+                grid(op, unit.take_tiles(out_bytes))?,
+                arguments,
+            )
+        }
     };
     let [index, table] = [selection.index, table].map(|input| Access::read(input.into_bytes()));
     // SAFETY: the kernel reads the index and the rows that it names, and fills the output.
-    unsafe { context.device_stream(op)?.submit(op, &[index, table, Access::write(out.into_bytes())], work) }
+    unsafe {
+        context.device_stream(op)?.submit(
+            op,
+            &[index, table, Access::write(out.into_bytes())],
+            work,
+        )
+    }
 }

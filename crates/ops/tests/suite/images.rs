@@ -5,7 +5,8 @@ use scull_platform::{Capability, DriverVersion, Error, ImageFormat, ImageSet};
 
 include!("../../cubins/images.rs");
 
-static SETS: [&ImageSet; 2] = [&AVERAGE, &SCATTER_GRAD];
+static SETS: [&ImageSet; 7] =
+    [&AVERAGE, &CLEAR, &COMBINE, &REDUCE_GRAD, &SCATTER_GRAD, &SORT, &TAKE];
 
 #[test]
 fn c12_every_image_unpacks_to_its_format_and_target() {

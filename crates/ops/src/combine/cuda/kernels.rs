@@ -30,6 +30,9 @@ macro_rules! kernel {
     ($($part:expr),*) => { DeviceKernel::new(&COMBINE, concat!("combine_", $($part),*)) };
 }
 
+/// Writes the rows that have no contribution, in vectors of any type.
+pub(super) const UNTOUCHED: DeviceKernel = kernel!("untouched");
+
 macro_rules! instance {
     ($name:literal, $element:literal, $total:literal) => {
         Instance {
@@ -42,7 +45,10 @@ macro_rules! instance {
     };
     ($name:literal, $element:literal, $total:literal, vectors) => {
         Instance {
-            vectors: Some(Pair { runs: kernel!("runs_", $name, "_vector"), segments: kernel!("segments_", $name, "_vector") }),
+            vectors: Some(Pair {
+                runs: kernel!("runs_", $name, "_vector"),
+                segments: kernel!("segments_", $name, "_vector"),
+            }),
             ..instance!($name, $element, $total)
         }
     };
@@ -52,7 +58,8 @@ impl Instance {
     pub(super) fn choose(dtype: DType, fold: Fold, unit: Unit) -> Self {
         use DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
         // An overwrite only moves bits, so it sees rows as the widest integers that fit.
-        let seen_as = if fold == Fold::Last { unit.choose([U8, U16, I32, I64, I32]) } else { dtype };
+        let seen_as =
+            if fold == Fold::Last { unit.choose([U8, U16, I32, I64, I32]) } else { dtype };
         // A wrapping sum has the same bits with a sign or without.
         let instance = match seen_as {
             Bool => instance!("bool", 1, 1),

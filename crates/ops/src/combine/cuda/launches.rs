@@ -5,7 +5,7 @@ use scull_memory::{FaultSink, Queue};
 use scull_phi::Result;
 use scull_platform::LaunchConfig;
 
-use super::kernels::{Instance, code};
+use super::kernels::{Instance, UNTOUCHED, code};
 use super::sort::{LEVELS, Level, Sorted, levels};
 use crate::combine::Fold;
 use crate::index::Selection;
@@ -35,7 +35,7 @@ struct Arguments {
     fold: u32,
     includes_table: u32,
     level: u32,
-    segment_blocks: u32,
+    values_are_sorted: u32,
     is_beside_runs: u32,
     is_in_place: u32,
     sink: FaultSink,
@@ -69,6 +69,8 @@ pub(super) struct Call<'a> {
     pub(super) out: u64,
     /// The row numbers and the count of a sparse result.
     pub(super) sparse: Option<[u64; 2]>,
+    /// Whether the sort moves the values in place of their positions.
+    pub(super) values_are_sorted: bool,
     pub(super) is_in_place: bool,
     pub(super) writes_untouched: bool,
 }
@@ -109,24 +111,38 @@ impl Call<'_> {
             sink: queue.fault_sink()?,
         };
         // SAFETY: there is a thread for each element of the table.
-        unsafe { queue.launch(self.instance.small, grid(selection.op, len.div_ceil(THREADS as usize))?, arguments) }
+        unsafe {
+            queue.launch(
+                self.instance.small,
+                grid(selection.op, len.div_ceil(THREADS as usize))?,
+                arguments,
+            )
+        }
     }
 
     /// # Safety
     /// The submission has the call's tensors, `sorted` and [`totals_bytes`](Self::totals_bytes) at
     /// `totals` among its accesses. With `follows_sort`, its last launch was the sort's.
-    pub(super) unsafe fn launch(&self, queue: &mut Queue<'_>, sorted: Sorted, totals: u64, follows_sort: bool) -> Result<()> {
+    pub(super) unsafe fn launch(
+        &self,
+        queue: &mut Queue<'_>,
+        sorted: Sorted,
+        totals: u64,
+        follows_sort: bool,
+    ) -> Result<()> {
         let (selection, instance, levels) = (&self.selection, &self.instance, self.levels());
         let (rows, packs) = (selection.rule.rows(), self.row_bytes / instance.pack_bytes());
         let slabs = selection.outer.clamp(1, MOST_SLAB_BLOCKS);
         let multiprocessors = queue.device().info()?.multiprocessors() as usize;
-        let blocks = |items: usize, each: usize| items.div_ceil(THREADS as usize).clamp(1, (each * multiprocessors).div_ceil(slabs));
+        let blocks = |items: usize, each: usize| {
+            items.div_ceil(THREADS as usize).clamp(1, (each * multiprocessors).div_ceil(slabs))
+        };
         let config = |blocks: usize, is_early: bool| {
             let [blocks, ..] = grid(selection.op, blocks)?.grid();
-            Ok(LaunchConfig::new_3d([blocks, slabs as u32, 1], [THREADS, 1, 1]).with_early_start(is_early))
+            Ok(LaunchConfig::new_3d([blocks, slabs as u32, 1], [THREADS, 1, 1])
+                .with_early_start(is_early))
         };
-        let tune = |name: &str, or: usize| std::env::var(name).map_or(or, |v| v.parse().unwrap());
-        let segment_blocks = blocks(selection.count.min(rows) * packs.max(1), tune("TUNE_SEG", SEGMENT_BLOCKS));
+        let segment_blocks = blocks(selection.count.min(rows) * packs.max(1), SEGMENT_BLOCKS);
         let keep_blocks = if self.writes_untouched { keep_tiles(rows * self.row_bytes) } else { 0 };
         let has_runs = levels[0].runs > 0;
         let mut arguments = Arguments {
@@ -144,7 +160,7 @@ impl Call<'_> {
             fold: code(self.fold),
             includes_table: self.includes_table.into(),
             level: 0,
-            segment_blocks: segment_blocks as u32,
+            values_are_sorted: self.values_are_sorted.into(),
             is_beside_runs: has_runs.into(),
             is_in_place: self.is_in_place.into(),
             sink: queue.fault_sink()?,
@@ -154,19 +170,30 @@ impl Call<'_> {
         // submission starts early, and each waits before it reads what an earlier one writes.
         unsafe {
             if has_runs {
-                queue.launch(first.runs, config(blocks(levels[0].runs * packs, tune("TUNE_RUN", RUN_BLOCKS)), follows_sort)?, arguments)?;
+                queue.launch(
+                    first.runs,
+                    config(blocks(levels[0].runs * packs, RUN_BLOCKS), follows_sort)?,
+                    arguments,
+                )?;
             }
-            queue.launch(first.segments, config(segment_blocks + keep_blocks, follows_sort || has_runs)?, arguments)?;
+            queue.launch(
+                first.segments,
+                config(segment_blocks, follows_sort || has_runs)?,
+                arguments,
+            )?;
             // Totals are few, so a thread takes one element and more of them at once.
             arguments.length = RowLength::new(self.row_elements());
-            for [below, level] in levels.array_windows().copied().take_while(|[below, _]| below.totals > 0) {
+            for [below, level] in
+                levels.array_windows().copied().take_while(|[below, _]| below.totals > 0)
+            {
                 arguments.level += 1;
                 arguments.totals_in = arguments.totals_out;
                 arguments.totals_out += self.level_bytes(below) as u64;
                 let blocks = blocks(level.runs * self.row_elements(), RUN_BLOCKS);
                 queue.launch(instance.elements.runs, config(blocks, true)?, arguments)?;
             }
+            arguments.length = RowLength::new(packs);
+            queue.launch(UNTOUCHED, config(keep_blocks, true)?, arguments)
         }
-        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use self::kernels::Instance;
 use self::launches::Call;
 pub(crate) use self::sort::plan_kernel;
-use self::sort::{Sort, Sorted};
+use self::sort::{Purpose, Sort, Sorted};
 use super::{CombineArgs, RUN, Target};
 use crate::rows::cuda::{Unit, address};
 
@@ -27,10 +27,16 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     let (base, out, sparse) = match &target {
         Target::Fresh { base, out } => (base.map_or(0, address), address(out.view()), None),
         Target::InPlace(table) => (address(table.view()), address(table.view()), None),
-        Target::Sparse { rows, count, out } => (0, address(out.view()), Some([rows, count].map(|part| address(part.view())))),
+        Target::Sparse { rows, count, out } => {
+            (0, address(out.view()), Some([rows, count].map(|part| address(part.view()))))
+        }
     };
     let row_bytes = if selection.outer == 0 { 0 } else { selection.inner * values.dtype().size() };
-    let instance = Instance::choose(values.dtype(), fold, Unit::widest(row_bytes, &[address(values), base, out]));
+    let instance = Instance::choose(
+        values.dtype(),
+        fold,
+        Unit::widest(row_bytes, &[address(values), base, out]),
+    );
     let is_small = selection.count <= RUN
         && sparse.is_none()
         && (1..=SMALL_WORK / selection.count.next_multiple_of(32)).contains(&selection.table_len());
@@ -50,6 +56,10 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
         base,
         out,
         sparse,
+        // Fetching each by its position would waste seven eighths of every sector read.
+        values_are_sorted: selection.sorted.is_none()
+            && selection.outer == 1
+            && [row_bytes, instance.element_bytes] == [4, 4],
         is_in_place: matches!(target, Target::InPlace(_)),
         writes_untouched: is_fresh && !is_prefilled,
     };
@@ -75,10 +85,13 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     totals = Buffer::<u8>::empty_for(context.place(), call.totals_bytes(), stream)?;
     let totals_address = totals.view().address();
     accesses.push(Access::write(totals.view_mut()));
+    let carried = call.values_are_sorted.then_some(call.values);
     // SAFETY: the sort and the call describe exactly this memory. A plan was sorted from its own
     // copy of the index, under this selection's rule, and on this device.
     let work = |queue: &mut Queue<'_>| unsafe {
-        sorting.as_ref().map_or(Ok(()), |sorting| sorting.run(queue, false))?;
+        sorting
+            .as_ref()
+            .map_or(Ok(()), |sorting| sorting.run(queue, Purpose::Combine { carried }))?;
         call.launch(queue, sorted, totals_address, sorting.is_some())
     };
     // SAFETY: the kernels touch only these, and between them fill each output.
@@ -89,12 +102,19 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
 fn write_untouched(context: &DeviceContext, target: &mut Target<'_>) -> Result<()> {
     match target {
         Target::Fresh { base: Some(base), out } => out.copy_from(context, *base),
-        Target::Fresh { base: None, out } | Target::Sparse { count: out, .. } => out.fill_zeros(context),
+        Target::Fresh { base: None, out } | Target::Sparse { count: out, .. } => {
+            out.fill_zeros(context)
+        }
         Target::InPlace(_) => Ok(()),
     }
 }
 
-fn accesses<'a>(index: TensorView<'a>, values: TensorView<'a>, target: Target<'a>, is_prefilled: bool) -> SmallVec<[Access<'a>; 8]> {
+fn accesses<'a>(
+    index: TensorView<'a>,
+    values: TensorView<'a>,
+    target: Target<'a>,
+    is_prefilled: bool,
+) -> SmallVec<[Access<'a>; 8]> {
     let read = |input: TensorView<'a>| Access::read(input.into_bytes());
     let write = |output: TensorViewMut<'a>| Access::write(output.into_bytes());
     let update = |table: TensorViewMut<'a>| Access::update(table.into_bytes());

@@ -65,7 +65,8 @@ pub(super) struct Sorted {
 impl Sorted {
     /// The parts of a buffer at `base`, and its words in all.
     pub(super) fn at(base: u64, selection: &Selection<'_>, has_marks: bool) -> (Self, usize) {
-        let (count, rows, mut parts) = (selection.count, selection.rule.rows(), Parts { base, words: 0 });
+        let (count, rows, mut parts) =
+            (selection.count, selection.rule.rows(), Parts { base, words: 0 });
         let sorted = Self {
             header: parts.take(HEADER_WORDS),
             marks: if has_marks { parts.take(rows.div_ceil(32)) } else { 0 },
@@ -115,8 +116,7 @@ impl Passes {
     fn at(base: u64, selection: &Selection<'_>) -> Self {
         let bits = selection.rule.rows().max(2).next_power_of_two().ilog2();
         let count = bits.div_ceil(MOST_DIGIT_BITS);
-        let tune = std::env::var("TUNE_STEPS").ok().map(|v| v.parse::<usize>().unwrap());
-        let (steps, kernels) = match tune.unwrap_or(selection.count) {
+        let (steps, kernels) = match selection.count {
             ..=0x2_0000 => (4, ["sort_pass_4", "sort_segments_4"]),
             0x2_0001..=0x10_0000 => (8, ["sort_pass_8", "sort_segments_8"]),
             _ => (16, ["sort_pass_16", "sort_segments_16"]),
@@ -129,7 +129,19 @@ impl Passes {
         let cleared_words = parts.words;
         let [first, second, positions] = [selection.count; 3].map(|words| parts.take(words));
         let (keys, words) = ([first, second], parts.words);
-        Self { digit_bits, count, kernels, tiles, histograms, next_tiles, published, cleared_words, keys, positions, words }
+        Self {
+            digit_bits,
+            count,
+            kernels,
+            tiles,
+            histograms,
+            next_tiles,
+            published,
+            cleared_words,
+            keys,
+            positions,
+            words,
+        }
     }
 }
 
@@ -141,9 +153,16 @@ pub(super) struct Sort {
 }
 
 impl Sort {
-    pub(super) fn new(context: &DeviceContext, selection: &Selection<'_>, has_marks: bool) -> Result<Self> {
-        let buffer = |words: usize| Buffer::empty_for(context.place(), words, context.device_stream(selection.op)?);
-        let (result, scratch) = (Sorted::at(0, selection, has_marks).1, Passes::at(0, selection).words);
+    pub(super) fn new(
+        context: &DeviceContext,
+        selection: &Selection<'_>,
+        has_marks: bool,
+    ) -> Result<Self> {
+        let buffer = |words: usize| {
+            Buffer::empty_for(context.place(), words, context.device_stream(selection.op)?)
+        };
+        let (result, scratch) =
+            (Sorted::at(0, selection, has_marks).1, Passes::at(0, selection).words);
         Ok(Self { result: buffer(result)?, scratch: buffer(scratch)?, has_marks })
     }
 
@@ -155,8 +174,19 @@ impl Sort {
             sorted: Sorted::at(self.result.view().address(), selection, self.has_marks).0,
             passes: Passes::at(self.scratch.view().address(), selection),
         };
-        (launches, [&mut self.result, &mut self.scratch].map(|buffer| Access::write(buffer.view_mut())))
+        (
+            launches,
+            [&mut self.result, &mut self.scratch].map(|buffer| Access::write(buffer.view_mut())),
+        )
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// The sort itself reports a bad index.
+    Plan,
+    /// The op does. `carried` is the address of a word for each position, to move in its place.
+    Combine { carried: Option<u64> },
 }
 
 pub(super) struct Launches {
@@ -167,15 +197,15 @@ pub(super) struct Launches {
 }
 
 impl Launches {
-    /// With `reports`, the sort itself reports a bad index.
-    ///
     /// # Safety
-    /// The submission has the accesses of [`Sort::prepare`], and may read the index.
-    pub(super) unsafe fn run(&self, queue: &mut Queue<'_>, reports: bool) -> Result<()> {
+    /// The submission has the accesses of [`Sort::prepare`], and may read the index and what is
+    /// carried.
+    pub(super) unsafe fn run(&self, queue: &mut Queue<'_>, purpose: Purpose) -> Result<()> {
         const COUNTED_PER_BLOCK: usize = 4 * THREADS;
         let (sorted, passes) = (self.sorted, &self.passes);
         let word = |base: u64, words: usize| base + (words * size_of::<u32>()) as u64;
-        let early = |blocks: usize| LaunchConfig::new(blocks as u32, THREADS as u32).with_early_start(true);
+        let early =
+            |blocks: usize| LaunchConfig::new(blocks as u32, THREADS as u32).with_early_start(true);
         let multiprocessors = queue.device().info()?.multiprocessors() as usize;
         let mut arguments = Arguments {
             index: self.index,
@@ -183,7 +213,13 @@ impl Launches {
             histograms: passes.histograms,
             digit_bits: passes.digit_bits,
             passes: passes.count,
-            reports: reports.into(),
+            reports: matches!(purpose, Purpose::Plan).into(),
+            // Each pass takes the output of the one before as its input.
+            positions_out: if let Purpose::Combine { carried: Some(values) } = purpose {
+                values
+            } else {
+                0
+            },
             sink: queue.fault_sink()?,
             ..Arguments::zeroed()
         };
@@ -191,7 +227,10 @@ impl Launches {
         // SAFETY: each part has the size that `Sorted::at` or `Passes::at` gave it, and each launch
         // that starts early waits for the one before it.
         unsafe {
-            clear(queue, [(sorted.header, header_and_marks), (passes.histograms, passes.cleared_words)])?;
+            clear(
+                queue,
+                [(sorted.header, header_and_marks), (passes.histograms, passes.cleared_words)],
+            )?;
             let blocks = self.positions.div_ceil(COUNTED_PER_BLOCK).min(6 * multiprocessors);
             queue.launch(DeviceKernel::new(&SORT, "sort_count"), early(blocks), arguments)?;
             // The round after the last pass finds the segments.
@@ -199,11 +238,18 @@ impl Launches {
                 arguments = Arguments {
                     pass,
                     next_tile: word(passes.next_tiles, pass as usize),
-                    published: word(passes.published, (pass as usize * passes.tiles) << passes.digit_bits),
+                    published: word(
+                        passes.published,
+                        (pass as usize * passes.tiles) << passes.digit_bits,
+                    ),
                     keys_in: arguments.keys_out,
                     positions_in: arguments.positions_out,
                     keys_out: passes.keys[pass as usize % 2],
-                    positions_out: if (passes.count - pass) % 2 == 1 { sorted.positions } else { passes.positions },
+                    positions_out: if (passes.count - pass) % 2 == 1 {
+                        sorted.positions
+                    } else {
+                        passes.positions
+                    },
                     ..arguments
                 };
                 let name = passes.kernels[usize::from(pass == passes.count)];
@@ -214,7 +260,10 @@ impl Launches {
     }
 }
 
-pub(crate) fn plan_kernel(context: &DeviceContext, (selection, plan): (Selection<'_>, &mut Buffer<u32>)) -> Result<()> {
+pub(crate) fn plan_kernel(
+    context: &DeviceContext,
+    (selection, plan): (Selection<'_>, &mut Buffer<u32>),
+) -> Result<()> {
     if selection.count == 0 {
         return Ok(());
     }
@@ -222,7 +271,11 @@ pub(crate) fn plan_kernel(context: &DeviceContext, (selection, plan): (Selection
     let (launches, [result, scratch]) = sort.prepare(&selection);
     let accesses = [Access::read(selection.index.into_bytes()), result, scratch];
     // SAFETY: these are the sort's accesses. What it leaves unwritten, no kernel reads.
-    unsafe { context.device_stream(selection.op)?.submit(selection.op, &accesses, |queue| launches.run(queue, true)) }?;
+    unsafe {
+        context
+            .device_stream(selection.op)?
+            .submit(selection.op, &accesses, |queue| launches.run(queue, Purpose::Plan))
+    }?;
     *plan = sort.result;
     Ok(())
 }

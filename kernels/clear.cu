@@ -1,0 +1,24 @@
+// Zeroes scratch memory. Unlike the driver's fill, it lets the launches after it start early.
+
+#include "scull/platform.cuh"
+
+namespace scull {
+
+constexpr u32 kClearThreads = 128;
+
+struct ClearArgs {
+  struct {
+    u32* words;
+    u64 count;
+  } ranges[2];
+};
+
+SCULL_KERNEL(clear, kClearThreads, ClearArgs) {
+  let_next_launch_start();
+  const u64 first = u64{blockIdx.x} * kClearThreads + threadIdx.x;
+  for (const auto& [words, count] : args.ranges) {
+    for (u64 word = first; word < count; word += u64{gridDim.x} * kClearThreads) words[word] = 0;
+  }
+}
+
+}  // namespace scull

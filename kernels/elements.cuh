@@ -1,0 +1,54 @@
+// Element types, and the types that they are added in.
+#pragma once
+
+#include <type_traits>
+
+#include "scull/platform.cuh"
+
+namespace scull {
+
+struct F16 {
+  u16 bits;
+};
+struct BF16 {
+  u16 bits;
+};
+struct Bool {
+  u8 bits;
+};
+
+SCULL_DEVICE float widen(F16 value) {
+  return f16_to_float(value.bits);
+}
+SCULL_DEVICE float widen(BF16 value) {
+  return bf16_to_float(value.bits);
+}
+SCULL_DEVICE bool widen(Bool value) {
+  return value.bits != 0;
+}
+template <typename T>
+SCULL_DEVICE T widen(T value) {
+  return value;
+}
+
+template <typename T>
+using Wide = decltype(widen(T{}));
+
+template <typename T>
+SCULL_DEVICE T narrow(Wide<T> value) {
+  if constexpr (std::is_same_v<T, F16>) {
+    return {float_to_f16(value)};
+  } else if constexpr (std::is_same_v<T, BF16>) {
+    return {float_to_bf16(value)};
+  } else {
+    return {value};
+  }
+}
+
+// Elements that are loaded and stored together.
+template <typename T, u32 kCount>
+struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
+  T item[kCount];
+};
+
+}  // namespace scull

@@ -1,0 +1,88 @@
+// The gradients of a mean, a maximum and a minimum. crates/ops/src/reduce_grad/mod.rs has the
+// rules. The atomics here count and compare, so their order does not show.
+
+#include "elements.cuh"
+#include "rows.cuh"
+
+namespace scull {
+
+struct ReduceGradArgs {
+  Index index;
+  Divider inner;
+  Divider count;
+  Divider rows;
+  u64 values_len;
+  u64 table_len;
+  const void* x;
+  const void* values;
+  const void* out;
+  const void* out_grad;
+  void* x_grad;
+  void* values_grad;
+  // Both start as zeros.
+  u32* terms;  // for each row, the positions that name it
+  u32*
+      winners;  // for each element, the complement of the first position that ties; null for a mean
+  u32 includes_table;
+  u32 is_tally;  // the first of the two launches
+};
+
+template <typename T>
+SCULL_DEVICE void reduce_grad(const ReduceGradArgs& args) {
+  const auto read = [](const void* tensor, u64 at) { return static_cast<const T*>(tensor)[at]; };
+  const auto ties = [&](T term, u64 at) {
+    const Wide<T> value = widen(term), result = widen(read(args.out, at));
+    return value == result || (value != value && result != result);
+  };
+  const auto x_wins = [&](u64 at) { return args.includes_table && ties(read(args.x, at), at); };
+  const auto share = [&](u64 at, u64 row) {
+    const auto terms = static_cast<Wide<T>>(args.terms[row] + args.includes_table);
+    return narrow<T>(widen(read(args.out_grad, at)) / terms);
+  };
+
+  u64 item = u64{blockIdx.x} * kRowThreads + threadIdx.x;
+  if (item < args.values_len) {
+    const auto [line, column] = args.inner.divide(item);
+    const auto [slab, position] = args.count.divide(line);
+    const u64 row = args.index.row_at(position);
+    const u64 at = (slab * args.index.rows + row) * args.inner.by + column;
+    const u32 mark = ~static_cast<u32>(position);
+    T grad{};
+    if (row >= args.index.rows) {
+    } else if (args.is_tally) {
+      if (slab == 0 && column == 0) atomicAdd(args.terms + row, 1);
+      if (args.winners && ties(read(args.values, item), at)) atomicMax(args.winners + at, mark);
+    } else if (!args.winners) {
+      grad = share(at, row);
+    } else if (args.winners[at] == mark && !x_wins(at)) {
+      grad = read(args.out_grad, at);
+    }
+    if (!args.is_tally) static_cast<T*>(args.values_grad)[item] = grad;
+    return;
+  }
+  item -= args.values_len;
+  if (args.is_tally || item >= args.table_len) return;
+  const u64 row = args.rows.divide(args.inner.divide(item).quotient).remainder;
+  T grad{};
+  if (args.terms[row] == 0 || (args.winners && x_wins(item))) {
+    grad = read(args.out_grad, item);
+  } else if (!args.winners && args.includes_table) {
+    grad = share(item, row);
+  }
+  static_cast<T*>(args.x_grad)[item] = grad;
+}
+
+SCULL_KERNEL(reduce_grad_f16, kRowThreads, ReduceGradArgs) {
+  reduce_grad<F16>(args);
+}
+SCULL_KERNEL(reduce_grad_bf16, kRowThreads, ReduceGradArgs) {
+  reduce_grad<BF16>(args);
+}
+SCULL_KERNEL(reduce_grad_f32, kRowThreads, ReduceGradArgs) {
+  reduce_grad<float>(args);
+}
+SCULL_KERNEL(reduce_grad_f64, kRowThreads, ReduceGradArgs) {
+  reduce_grad<double>(args);
+}
+
+}  // namespace scull

@@ -1,0 +1,43 @@
+// out[a, k, b] = table[a, index[k], b]. The blocks check the index as they read it.
+
+#include "rows.cuh"
+
+namespace scull {
+
+struct TakeArgs {
+  Index index;
+  Slabs slabs;
+  RowLength length;
+  const void* table;
+  void* out;
+  u64 out_units;
+  FaultSink sink;
+};
+
+#define SCULL_TAKE(bytes, Unit)                                                 \
+  SCULL_KERNEL(take_##bytes, kRowThreads, TakeArgs) {                           \
+    take_rows(blockIdx.x, static_cast<const Unit*>(args.table),                 \
+              Picks{args.index, nullptr, &args.slabs, &args.sink}, args.length, \
+              static_cast<Unit*>(args.out), args.out_units);                    \
+  }
+
+SCULL_TAKE(1, u8)
+SCULL_TAKE(2, u16)
+SCULL_TAKE(4, u32)
+SCULL_TAKE(8, u64)
+SCULL_TAKE(16, Vector)
+
+struct CheckArgs {
+  Index index;
+  FaultSink sink;
+};
+
+// For an op that takes nothing, or does not check as it goes.
+SCULL_KERNEL(check_index, kRowThreads, CheckArgs) {
+  const u64 position = u64{blockIdx.x} * kRowThreads + threadIdx.x;
+  if (any_lane(position < args.index.count && args.index.row_at(position) == kBadRow)) {
+    report_bad_index(args.index, args.sink);
+  }
+}
+
+}  // namespace scull
