@@ -28,7 +28,8 @@ pub const ALIGNMENT: usize = 256;
 ///   the record that is latest when the wait is called. An event never recorded is complete.
 /// - When a synchronize returns `Ok`, or a query returns true, that work is done and its writes
 ///   are visible to the host.
-/// - With [`KernelBackend::Cpu`], the host can address device memory too.
+/// - With [`KernelBackend::Cpu`], the host can address device memory too. Memory that the host
+///   can address holds initialised bytes, whatever their values.
 /// - Destroying a stream, an event or a graph does not disturb work that was already submitted.
 ///
 /// The caller of an `unsafe` method passes live handles and pointers of this instance, and sizes
