@@ -2,8 +2,7 @@
 
 use multiversion::multiversion;
 
-use super::writer::CACHE_LINE;
-use super::{Marks, Writer, cut, in_tasks, rows_ahead};
+use super::{CACHE_LINE, Lookahead, Marks, Writer, cut, in_tasks};
 
 /// Gives the narrowest rows a constant length, so that moving one is a single instruction.
 macro_rules! by_row_bytes {
@@ -54,7 +53,8 @@ fn take_part<F: Fn(usize) -> Option<usize>>(
 ) {
     let Source { bytes, rows, row_bytes } = source;
     let (mut rest, mut slab, mut start) = (part, first / count, first % count);
-    let (mut writer, ahead) = (Writer::new(output_bytes), rows_ahead(row_bytes));
+    let (mut writer, mut next) =
+        (Writer::new(output_bytes), Lookahead::new(row_bytes, bytes.as_ptr()));
     while !rest.is_empty() {
         let len = rest.len().min((count - start) * row_bytes);
         let (out, source) = (cut(&mut rest, len), &bytes[slab * rows * row_bytes..]);
@@ -66,9 +66,10 @@ fn take_part<F: Fn(usize) -> Option<usize>>(
                 }
             },
             other => for (position, out) in (start..).zip(out.chunks_exact_mut(row_bytes)) {
-                let next = source.as_ptr().wrapping_add(row_at(position + ahead).unwrap_or(0) * row_bytes);
+                let later = row_at(position + next.distance).unwrap_or(0);
+                next.push(source.as_ptr().wrapping_add(later * row_bytes));
                 match row_at(position) {
-                    Some(row) => writer.copy_and_fetch(out, &source[row * row_bytes..], next),
+                    Some(row) => writer.copy_and_fetch(out, &source[row * row_bytes..], &next),
                     None => writer.zero(out),
                 }
             }

@@ -3,6 +3,7 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod fetch;
 mod marks;
 mod number;
 mod scratch;
@@ -13,6 +14,7 @@ mod tasks;
 mod walk;
 mod writer;
 
+pub(crate) use fetch::{CACHE_LINE, Lookahead, prefetch, rows_ahead};
 pub(crate) use marks::Marks;
 pub(crate) use number::Number;
 pub(crate) use scratch::with_scratch;
@@ -21,4 +23,4 @@ pub(crate) use sort::Entry;
 pub(crate) use sorted::{plan_access, plan_kernel, with_sorted};
 pub(crate) use tasks::in_tasks;
 pub(crate) use walk::{Part, Untouched, Visit, Walk};
-pub(crate) use writer::{CACHE_LINE, Writer, cut, prefetch, rows_ahead};
+pub(crate) use writer::{Writer, cut};

@@ -107,6 +107,20 @@ impl Number for f16 {
     #[inline(always)]
     fn narrow_strip<const N: usize>(wide: &[f32; N]) -> [Self; N] {
         let mut strip = [Self::ZERO; N];
+        // `half` has this too, but behind a call, which costs more than the conversion.
+        #[cfg(target_arch = "x86_64")]
+        if N.is_multiple_of(8) && is_x86_feature_detected!("f16c") {
+            use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtps_ph};
+            for (values, wide) in
+                strip.as_chunks_mut::<8>().0.iter_mut().zip(wide.as_chunks::<8>().0)
+            {
+                // SAFETY: the processor has F16C.
+                let bits =
+                    unsafe { _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(*wide)) };
+                *values = bytemuck::cast(bits);
+            }
+            return strip;
+        }
         strip.convert_from_f32_slice(wide);
         strip
     }

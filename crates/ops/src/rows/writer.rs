@@ -1,30 +1,15 @@
-//! Writing an output that may be too large for the caches, and fetching an input early.
+//! Writing an output that may be too large for the caches.
 
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-pub(crate) const CACHE_LINE: usize = 64;
+use super::fetch::{CACHE_LINE, Lookahead};
+
 /// An output of this size would leave the caches before anything read it.
 const STREAMED_BYTES: usize = 16 << 20;
 /// A shorter piece is streamed only if it is whole lines: its ragged ends would cost too much.
 const LONG_BYTES: usize = 1024;
-
-/// Starts to load the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is only a hint, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    let _ = address;
-}
-
-/// How many rows ahead to [`prefetch`], so that they arrive in time and still fit the first cache.
-pub(crate) fn rows_ahead(row_bytes: usize) -> usize {
-    (4096 / row_bytes).clamp(2, 32)
-}
 
 /// Writes pieces of an output. For a large one it streams them past the caches, which spares
 /// reading each line before it is overwritten.
@@ -52,9 +37,9 @@ impl<'a> Writer<'a> {
         self.write(cast_slice_mut(out), Some(cast_slice(source)), None);
     }
 
-    /// Meanwhile it fetches as much from `next`.
+    /// Meanwhile it fetches the rows that come `next`.
     #[inline(always)]
-    pub(crate) fn copy_and_fetch(&mut self, out: &'a mut [u8], source: &[u8], next: *const u8) {
+    pub(crate) fn copy_and_fetch(&mut self, out: &'a mut [u8], source: &[u8], next: &Lookahead) {
         self.write(out, Some(source), Some(next));
     }
 
@@ -64,7 +49,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn write(&mut self, out: &'a mut [u8], source: Option<&[u8]>, next: Option<*const u8>) {
+    fn write(&mut self, out: &'a mut [u8], source: Option<&[u8]>, next: Option<&Lookahead>) {
         let plain = |out: &mut [u8], start: usize| match source {
             Some(source) => out.copy_from_slice(&source[start..][..out.len()]),
             None => out.fill(0),
@@ -72,8 +57,7 @@ impl<'a> Writer<'a> {
         let is_lines = (out.as_ptr().addr() | out.len()).is_multiple_of(CACHE_LINE);
         if !self.streams || !is_lines && out.len() < LONG_BYTES {
             if let Some(next) = next {
-                let starts = (0..out.len().min(LONG_BYTES)).step_by(CACHE_LINE);
-                starts.for_each(|start| prefetch(next.wrapping_add(start)));
+                next.steps_from(0);
             }
             return plain(out, 0);
         }
@@ -88,13 +72,16 @@ impl<'a> Writer<'a> {
         for (nth, line) in out.as_chunks_mut::<CACHE_LINE>().0.iter_mut().enumerate() {
             let start = done + nth * CACHE_LINE;
             if let Some(next) = next {
-                prefetch(next.wrapping_add(start));
+                next.step(nth);
             }
             let bytes =
                 source.map_or(&[0; CACHE_LINE][..], |source| &source[start..][..CACHE_LINE]);
             // SAFETY: streaming is supported, the line is aligned, and it stays borrowed until
             // the fence.
             unsafe { stream::line(line, bytemuck::pod_read_unaligned(bytes)) };
+        }
+        if let Some(next) = next {
+            next.steps_from(out.len() / CACHE_LINE);
         }
     }
 }

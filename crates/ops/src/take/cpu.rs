@@ -20,7 +20,13 @@ pub(crate) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> 
     run_host_kernel(selection.op, context.stream(), accesses, move |inputs, outputs| {
         let index = format.read(inputs[0]);
         let source = cpu::Source { bytes: inputs[1], rows, row_bytes };
-        cpu::take(outputs[0], source, format.count, move |position| index.row(position));
+        cpu::take(
+            outputs[0],
+            source,
+            format.count,
+            #[inline(always)]
+            move |position| index.row(position),
+        );
         index.check()
     })
 }

@@ -16,7 +16,7 @@ use super::{CombineArgs, Fold, Target};
 use crate::index::IndexFormat;
 pub(crate) use crate::rows::plan_kernel;
 use crate::rows::{
-    Entry, Part, Untouched, Visit, Walk, plan_access, rows_ahead, with_scratch, with_sorted,
+    Entry, Lookahead, Part, Untouched, Visit, Walk, plan_access, with_scratch, with_sorted,
 };
 
 /// What to do with the rows, whichever table they go to.
@@ -135,7 +135,7 @@ fn keep_last(job: Job, walk: Walk<'_>, values: &[u8], table: &mut [u8]) -> Resul
 
 #[multiversion(targets("x86_64+avx2"))]
 fn keep_last_in(part: Part<'_>, walk: &Walk<'_>, values: &[u8], count: usize) {
-    let ahead = rows_ahead(walk.inner);
+    let mut next = Lookahead::new(walk.inner, values.as_ptr());
     part.for_each(
         walk.inner,
         #[inline(always)]
@@ -144,8 +144,9 @@ fn keep_last_in(part: Part<'_>, walk: &Walk<'_>, values: &[u8], count: usize) {
                 &values[(slab * count + entry.position as usize) * walk.inner + column..]
             };
             let last = &walk.entries[entries.end - 1];
-            let later = walk.entries.get(entries.end - 1 + ahead).unwrap_or(last);
-            writer.copy_and_fetch(out, value(last), value(later).as_ptr());
+            let later = walk.entries.get(entries.end - 1 + next.distance).unwrap_or(last);
+            next.push(value(later).as_ptr());
+            writer.copy_and_fetch(out, value(last), &next);
         },
     );
 }

@@ -14,6 +14,8 @@ use crate::rows::{CACHE_LINE, Entry, Number, Writer, cut, prefetch, rows_ahead};
 
 /// The terms that are read side by side.
 const BATCH: usize = 8;
+/// A full batch of rows this wide keeps memory busy by itself, and fetching more only crowds it.
+const WIDE_BYTES: usize = 2048;
 
 /// Some columns of one slab of the values.
 #[derive(Clone, Copy)]
@@ -58,12 +60,14 @@ pub(super) fn fold_run<T: Number, S: Step>(
     finish: Option<Finish<'_, '_, T>>,
 ) {
     let (mut run, mut start, mut finish) = (run, start, finish);
-    let ahead = rows_ahead(carried.len() * size_of::<T>());
+    let row_bytes = carried.len() * size_of::<T>();
+    let least_ahead = rows_ahead(row_bytes);
     loop {
         let len = run.len().min(BATCH);
+        let ahead = if len == BATCH && row_bytes >= WIDE_BYTES { 0 } else { least_ahead.max(len) };
         let mut rows = [(&terms.columns[..0], terms.columns.as_ptr()); BATCH];
         for (entry, row) in (run.start..).zip(&mut rows[..len]) {
-            let later = (entry + ahead.max(len)).min(terms.entries.len() - 1);
+            let later = (entry + ahead).min(terms.entries.len() - 1);
             *row = (terms.of(entry), terms.of(later).as_ptr());
         }
         run.start += len;
