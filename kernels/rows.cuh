@@ -133,7 +133,9 @@ SCULL_DEVICE const u64* look_up_rows(const Tile& tile, const Picks& picks, u64 r
 }
 
 // One tile of out[k] = source[index[k]], with zeros for a row that leads nowhere.
-template <typename Unit>
+// `kIsAlone` says that no other job of the op streams through the cache: keeping the output out of
+// it then saves reads of repeated rows.
+template <bool kIsAlone, typename Unit>
 SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Picks& picks,
                             const RowLength& length, Unit* out, u64 out_units) {
   constexpr u32 kSteps = kTakeSteps<Unit>;
@@ -147,7 +149,12 @@ SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Picks& picks,
   }
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
-    if (slot(step) < tile.len) store_once(out + tile.start + slot(step), units[step]);
+    if (slot(step) >= tile.len) continue;
+    if constexpr (kIsAlone) {
+      store_once(out + tile.start + slot(step), units[step]);
+    } else {
+      out[tile.start + slot(step)] = units[step];
+    }
   }
 }
 

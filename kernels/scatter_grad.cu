@@ -63,8 +63,8 @@ SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
   const u32 tile = blockIdx.x - args.check_blocks;
   if (tile < args.take_blocks) {
     if (args.winners) wait_for_previous_launch();
-    return take_rows(tile, out_grad, Picks{args.index, args.winners}, args.length,
-                     static_cast<Unit*>(args.updates_grad), args.updates_units);
+    return take_rows<false>(tile, out_grad, Picks{args.index, args.winners}, args.length,
+                            static_cast<Unit*>(args.updates_grad), args.updates_units);
   }
   copy_unmarked_rows(tile - args.take_blocks, out_grad, args.index, args.marks, args.length,
                      static_cast<Unit*>(args.x_grad));

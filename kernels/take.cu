@@ -14,11 +14,11 @@ struct TakeArgs {
   FaultSink sink;
 };
 
-#define SCULL_TAKE(bytes, Unit)                                                 \
-  SCULL_KERNEL(take_##bytes, kRowThreads, TakeArgs) {                           \
-    take_rows(blockIdx.x, static_cast<const Unit*>(args.table),                 \
-              Picks{args.index, nullptr, &args.slabs, &args.sink}, args.length, \
-              static_cast<Unit*>(args.out), args.out_units);                    \
+#define SCULL_TAKE(bytes, Unit)                                                       \
+  SCULL_KERNEL(take_##bytes, kRowThreads, TakeArgs) {                                 \
+    take_rows<true>(blockIdx.x, static_cast<const Unit*>(args.table),                 \
+                    Picks{args.index, nullptr, &args.slabs, &args.sink}, args.length, \
+                    static_cast<Unit*>(args.out), args.out_units);                    \
   }
 
 SCULL_TAKE(1, u8)
