@@ -30,7 +30,8 @@ pub(crate) fn write(dir: &Path) -> Result<()> {
     for built in build(&["test", "--no-run", "--tests"], true)? {
         if has_gpu_tests(&built.path)? {
             let name = format!("{}-{}", built.package, built.target);
-            bytes += install(&built.path, &tests.join(&name))?;
+            install(&built.path, &tests.join(&name))?;
+            bytes += compress(&tests.join(&name))?;
             names.push(name);
         }
     }
@@ -77,6 +78,17 @@ fn install(program: &Path, to: &Path) -> Result<u64> {
         .context("could not run strip")?;
     ensure!(status.success(), "could not strip {} into {}", program.display(), to.display());
     Ok(fs::metadata(to)?.len())
+}
+
+/// Each test program holds the whole library again, so unpacked they would pass the limit.
+fn compress(program: &Path) -> Result<u64> {
+    let status = Command::new("gzip")
+        .args(["--force", "--no-name"])
+        .arg(program)
+        .status()
+        .context("could not run gzip")?;
+    ensure!(status.success(), "could not compress {}", program.display());
+    Ok(fs::metadata(program.with_added_extension("gz"))?.len())
 }
 
 fn write_runner(path: &Path, programs: &[String]) -> Result<()> {
