@@ -73,7 +73,12 @@ SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
 template <typename Unit>
 SCULL_DEVICE void scatter_grad_in_place(const ScatterGradArgs& args) {
   if (*args.has_bad_index) return;
-  zero_rows(blockIdx.x, args.index, args.length, static_cast<Unit*>(args.x_grad));
+  Unit* grad = static_cast<Unit*>(args.x_grad);
+  if (args.marks) {
+    copy_unmarked_rows(blockIdx.x, grad, args.index, args.marks, args.length, grad);
+  } else {
+    zero_rows(blockIdx.x, args.index, args.length, grad);
+  }
 }
 
 #define SCULL_SCATTER_GRAD(bytes, Unit)                                       \

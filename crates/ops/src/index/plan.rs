@@ -65,10 +65,14 @@ impl IndexPlan {
         rule: Rule,
         count: usize,
     ) -> Result<Self> {
-        let (selection, _) = Selection::new(NAME, index.into(), rule, (&rule.axes, 0), &[count])?;
+        context.check_place(NAME, "index", index.place())?;
+        // The copy is what gets sorted: a graph on another thread could change the original between.
+        let index = index.copy_to(context)?;
+        let (selection, _) =
+            Selection::new(NAME, (&index).into(), rule, (&rule.axes, 0), &[count])?;
         let mut sorted = Buffer::empty(context.place(), 0)?;
         context.call::<Sort>((selection, &mut sorted))?;
-        Ok(Self { index: index.copy_to(context)?, rule, sorted })
+        Ok(Self { index, rule, sorted })
     }
 
     /// Its copy of the index.
@@ -80,8 +84,8 @@ impl IndexPlan {
         self.rule
     }
 
-    pub(super) fn sorted(&self) -> Slice<'_, u32> {
-        self.sorted.view()
+    pub(super) fn sorted(&self) -> Option<Slice<'_, u32>> {
+        Some(self.sorted.view()).filter(|sorted| !sorted.is_empty())
     }
 }
 

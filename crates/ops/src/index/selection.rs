@@ -143,7 +143,7 @@ impl<'a> Selection<'a> {
         match index.origin {
             Origin::Tensor => {}
             Origin::Plan(plan) if plan.rule().serves(&rule) => {
-                (rule, sorted) = (plan.rule(), Some(plan.sorted()))
+                (rule, sorted) = (plan.rule(), plan.sorted())
             }
             Origin::Plan(plan) => {
                 return Err(Error::mismatch(

@@ -40,7 +40,7 @@ pub(crate) fn plan_kernel(
 
 /// The read of the selection's plan, if it has one. [`with_sorted`] takes its bytes.
 pub(crate) fn plan_access<'a>(selection: &Selection<'a>) -> Option<Access<'a>> {
-    selection.sorted.filter(|_| is_worth_planning(selection)).map(Access::read)
+    selection.sorted.map(Access::read)
 }
 
 /// Lends the index's entries, in order, and whether it is free of bad values. Then it fails if not.

@@ -103,8 +103,15 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         copy: copy_tiles(copied_bytes),
     };
     let is_short = count <= SHORT_INDEX && count.saturating_mul(jobs.copy) <= SHORT_INDEX_READS;
+    // With more indices than rows, one pass over the table is less than a row for each index.
+    let is_swept = is_in_place && count > rows;
+    let in_place_tiles = if is_swept {
+        copy_tiles(rows * row_bytes)
+    } else {
+        unit.take_tiles(count.min(rows) * row_bytes)
+    };
     let scratch = Scratch {
-        marks: if jobs.copy == 0 || is_short { 0 } else { rows.div_ceil(32) },
+        marks: if is_swept || (jobs.copy > 0 && !is_short) { rows.div_ceil(32) } else { 0 },
         winners: if args.options.zeroes_overwritten() && jobs.take > 0 && count > 1 {
             rows
         } else {
@@ -136,7 +143,7 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
         let Jobs { check, take, copy } = jobs;
         let words = scratch.words();
         // A job that reads what the check writes must come in a later launch.
-        let is_split = scratch.marks + scratch.winners > 0;
+        let is_split = scratch.winners > 0 || (scratch.marks > 0 && copy > 0);
         let launches = if is_split {
             [(check, 0, 0), (0, take, copy)]
         } else {
@@ -156,11 +163,7 @@ pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
                 )?;
             }
             if is_in_place {
-                queue.launch(
-                    in_place,
-                    grid(NAME, unit.take_tiles(count.saturating_mul(row_bytes)))?,
-                    arguments,
-                )?;
+                queue.launch(in_place, grid(NAME, in_place_tiles)?, arguments)?;
             }
         }
         Ok(())

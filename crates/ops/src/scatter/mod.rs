@@ -112,7 +112,7 @@ pub fn scatter_grad_into<'a>(
     context.call::<ScatterGrad>(ScatterGradArgs::new(index.into(), out_grad, updates_grad, options))
 }
 
-/// [`scatter_grad`] that turns `grad` from `out_grad` into `x_grad`, and so touches only the
+/// [`scatter_grad`] that turns `grad` from `out_grad` into `x_grad`, and so changes only the
 /// indexed rows. With a bad index, `grad` stays as it was.
 #[inline]
 pub fn scatter_grad_in_place<'a>(

@@ -13,6 +13,7 @@ use self::launches::Call;
 pub(crate) use self::sort::plan_kernel;
 use self::sort::{Purpose, Sort, Sorted};
 use super::{CombineArgs, RUN, Target};
+use crate::index::cuda::DeviceIndex;
 use crate::rows::cuda::{Unit, address};
 
 /// Up to this many comparisons of a position with a place, one launch with no sort is faster.
@@ -24,6 +25,12 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     if selection.count == 0 {
         return write_untouched(context, &mut target);
     }
+    if selection.table_len() == 0 && !matches!(target, Target::Sparse { .. }) {
+        let (index, read) =
+            (DeviceIndex::of(&selection), Access::read(selection.index.into_bytes()));
+        // SAFETY: the check only reads the index, and the output has no bytes to write.
+        return unsafe { stream.submit(op, &[read], |queue| index.check(op, queue)) };
+    }
     let (base, out, sparse) = match &target {
         Target::Fresh { base, out } => (base.map_or(0, address), address(out.view()), None),
         Target::InPlace(table) => (address(table.view()), address(table.view()), None),
@@ -31,7 +38,7 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
             (0, address(out.view()), Some([rows, count].map(|part| address(part.view()))))
         }
     };
-    let row_bytes = if selection.outer == 0 { 0 } else { selection.inner * values.dtype().size() };
+    let row_bytes = selection.inner * values.dtype().size();
     let instance = Instance::choose(
         values.dtype(),
         fold,
@@ -39,7 +46,7 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     );
     let is_small = selection.count <= RUN
         && sparse.is_none()
-        && (1..=SMALL_WORK / selection.count.next_multiple_of(32)).contains(&selection.table_len());
+        && selection.table_len() <= SMALL_WORK / selection.count.next_multiple_of(32);
     let is_fresh = matches!(target, Target::Fresh { .. });
     // Narrow rows share their sectors of memory, so to write only some would save nothing.
     let is_prefilled = is_fresh && !is_small && instance.vectors.is_none();

@@ -264,7 +264,8 @@ pub(crate) fn plan_kernel(
     context: &DeviceContext,
     (selection, plan): (Selection<'_>, &mut Buffer<u32>),
 ) -> Result<()> {
-    if selection.count == 0 {
+    // An index with no values has nothing to check, and no order to find.
+    if selection.index.is_empty() {
         return Ok(());
     }
     let mut sort = Sort::new(context, &selection, true)?;

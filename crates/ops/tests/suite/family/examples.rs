@@ -2,8 +2,8 @@
 
 use rstest::rstest;
 use rstest_reuse::apply;
-use scull_ops::{gather_grad, index_add, scatter, scatter_in_place};
-use scull_phi::{DType, DenseTensor, Result, bf16};
+use scull_ops::{IndexPlan, gather_grad, index_add, scatter, scatter_in_place, scatter_nd_add};
+use scull_phi::{DType, DenseTensor, Error, Result, bf16};
 
 use super::array::Flavor;
 use super::case::{Case, Dice};
@@ -103,4 +103,24 @@ fn a11_a_scalar_index_on_a_middle_axis(rig: Rig) -> Result<()> {
     let expected = [[0; 4], [0; 4], [1, 2, 3, 4], [0; 4], [0; 4], [5, 6, 7, 8]].concat();
     assert_eq!(gather_grad(&rig, &[2, 3, 4], &index, &out_grad, 1)?.to_vec::<i32>()?, expected);
     Ok(())
+}
+
+#[apply(everywhere)]
+fn a3_a_huge_axis_beside_an_empty_one_costs_nothing(rig: Rig) -> Result<()> {
+    let empty = |shape: &[usize]| DenseTensor::empty(&rig, DType::F32, shape);
+    let (x, values) = (empty(&[1 << 60, 2, 0])?, empty(&[1 << 60, 1, 0])?);
+    let add_at = |row: i64| {
+        let index = DenseTensor::full(&rig, &[1], row)?;
+        rig.verdict(index_add(&rig, &x, &index, &values, 1).map(drop))
+    };
+    assert_eq!(add_at(1), Ok(()));
+    assert_eq!(
+        add_at(2),
+        Err(Error::BadIndex { op: "index_add", position: 0, value: 2, bound: 2 })
+    );
+
+    let most = [i32::MAX as usize, 0];
+    let plan = IndexPlan::for_tuples(&rig, &DenseTensor::empty(&rig, DType::I64, &most)?, &[0])?;
+    assert_eq!(*scatter_nd_add(&rig, &empty(&[0])?, &plan, &empty(&most)?)?.shape(), [0]);
+    rig.synchronize()
 }

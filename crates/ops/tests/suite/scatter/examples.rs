@@ -1,7 +1,7 @@
 //! Small cases whose results are written out.
 
 use rstest_reuse::apply;
-use scull_ops::{ScatterGradOptions, scatter_grad, scatter_grad_into};
+use scull_ops::{ScatterGradOptions, scatter_grad, scatter_grad_in_place, scatter_grad_into};
 use scull_phi::{DType, DenseTensor, Layout, Result, Shape, TensorView};
 
 use super::case::{Case, DTYPES, INDEX_TYPES};
@@ -127,4 +127,14 @@ fn a_device_with_no_kernel_falls_back_to_the_cpu_only_if_asked() {
     let context = rig.clone().with_cpu_fallback(true);
     let bad = Case::new(DType::F64, &[9, 3], vec![4, 9, 4]);
     case.in_every_form().chain(bad.in_every_form()).for_each(|case| case.check(&context));
+}
+
+#[apply(everywhere)]
+fn in_place_many_duplicates_of_a_wide_row_cost_one_row(rig: Rig) -> Result<()> {
+    const WIDTH: usize = 1 << 22;
+    let mut grad = DenseTensor::full(&rig, &[2, WIDTH], 1_i32)?;
+    let index = DenseTensor::zeros(&rig, DType::I32, &[1 << 20])?;
+    scatter_grad_in_place(&rig, &index, &mut grad, None, PADDLE)?;
+    assert!(grad.to_vec::<i32>()? == [vec![0; WIDTH], vec![1; WIDTH]].concat());
+    Ok(())
 }
