@@ -6,7 +6,7 @@ namespace scull {
 
 constexpr u32 kIndicesPerThread = 4;
 
-// The first `check_blocks` blocks check the index, the next `take_blocks` write updates_grad,
+// The first `check_blocks` blocks check the index, `take_blocks` of the others write updates_grad,
 // and the rest write x_grad.
 struct ScatterGradArgs {
   Index index;
@@ -56,11 +56,27 @@ SCULL_DEVICE void check_and_mark(u64 tile, const ScatterGradArgs& args) {
   }
 }
 
+// Taking narrow rows is bound by instructions and copying by memory, so they do best side by side.
+// This gives a block its tile, with the takes numbered first. A third of those still lead, since no
+// copy can finish before the check.
+SCULL_DEVICE u32 interleaved(u32 block, u32 takes, u32 blocks) {
+  const u32 lead = takes / 3, spread = takes - lead, rest = blocks - lead;
+  if (block < lead || spread == 0) return block;
+  u32 shift = __clz(spread) - __clz(rest);
+  if (spread << shift > rest) --shift;
+  const u32 at = block - lead, group = at >> shift;
+  const bool is_take = group << shift == at && group < spread;
+  return is_take ? lead + group : takes + at - min(group + 1, spread);
+}
+
 template <typename Unit>
 SCULL_DEVICE void scatter_grad(const ScatterGradArgs& args) {
   const Unit* out_grad = static_cast<const Unit*>(args.out_grad);
   if (blockIdx.x < args.check_blocks) return check_and_mark(blockIdx.x, args);
-  const u32 tile = blockIdx.x - args.check_blocks;
+  u32 tile = blockIdx.x - args.check_blocks;
+  if constexpr (sizeof(Unit) < sizeof(u32)) {
+    tile = interleaved(tile, args.take_blocks, gridDim.x - args.check_blocks);
+  }
   if (tile < args.take_blocks) {
     if (args.winners) wait_for_previous_launch();
     return take_rows<false>(tile, out_grad, Picks{args.index, args.winners}, args.length,
