@@ -14,6 +14,7 @@ mod suite {
     mod guarded;
     #[cfg(feature = "cuda")]
     mod images;
+    mod large;
     mod rig;
     mod scatter;
 }

@@ -1,13 +1,11 @@
 //! Tables whose offsets do not fit in 32 bits.
 
 use rstest::rstest;
-use scull_memory::Allocator;
 use scull_ops::*;
 use scull_phi::{DenseTensor, DeviceContext, Result, TensorView};
 
+use crate::suite::large::{WIDTH, for_each_table, telling_rows};
 use crate::suite::rig::Rig;
-
-const WIDTH: usize = 8960;
 
 /// One test, so that the tables are never alive together. The last takes 8.6 GB with its copy.
 #[rstest]
@@ -16,22 +14,14 @@ const WIDTH: usize = 8960;
 #[ignore = "needs a GPU"]
 #[case::gpu(Rig::gpu())]
 fn a2_an_i32_index_reaches_rows_past_32_bits(#[case] rig: Rig) -> Result<()> {
-    // Row 239,674 holds element 2^31, and row 479,349 holds element 2^32.
-    for (rows, picked) in
-        [(262_144, [239_673, 239_674, 262_143]), (479_360, [479_349, 479_350, 479_359])]
-    {
-        check(&rig, rows, picked)?;
-        Allocator::of(rig.place()).trim()?;
-    }
-    Ok(())
+    for_each_table(&rig, check)
 }
 
 fn check(context: &DeviceContext, rows: usize, picked: [usize; 3]) -> Result<()> {
     let rows_of = |values: [u8; 3]| values.map(|value| [value; WIDTH]).concat();
     let assert_table =
         |op: &str, table: TensorView<'_>, named: [u8; 3], others: u8| -> Result<()> {
-            // An offset that wrapped would land in the first rows.
-            for row in (0..12).chain(picked[0] - 2..picked[1] + 3).chain(rows - 2..rows) {
+            for row in telling_rows(rows, picked) {
                 let expected =
                     picked.iter().position(|&it| it == row).map_or(others, |at| named[at]);
                 let got = table.rows(row..row + 1)?.to_vec::<u8>()?;

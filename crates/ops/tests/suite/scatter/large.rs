@@ -1,13 +1,11 @@
 //! Tables whose offsets do not fit in 32 bits.
 
 use rstest::rstest;
-use scull_memory::Allocator;
 use scull_ops::{ScatterGradOptions, scatter_grad, scatter_grad_in_place};
 use scull_phi::{DType, DenseTensor, DeviceContext, Result, f16};
 
+use crate::suite::large::{WIDTH, for_each_table, telling_rows};
 use crate::suite::rig::Rig;
-
-const WIDTH: usize = 8960;
 
 /// One test, so that the tables are never alive together. The last takes 17.2 GB with its copy.
 #[rstest]
@@ -16,14 +14,7 @@ const WIDTH: usize = 8960;
 #[ignore = "needs a GPU"]
 #[case::gpu(Rig::gpu())]
 fn a2_an_i32_index_reaches_rows_past_32_bits(#[case] rig: Rig) -> Result<()> {
-    // Row 239,674 holds element 2^31, and row 479,349 holds element 2^32.
-    for (rows, picked) in
-        [(262_144, [239_673, 239_674, 262_143]), (479_360, [479_349, 479_350, 479_359])]
-    {
-        check(&rig, rows, picked)?;
-        Allocator::of(rig.place()).trim()?;
-    }
-    Ok(())
+    for_each_table(&rig, check)
 }
 
 fn check(context: &DeviceContext, rows: usize, picked: [usize; 3]) -> Result<()> {
@@ -33,8 +24,7 @@ fn check(context: &DeviceContext, rows: usize, picked: [usize; 3]) -> Result<()>
         table.view_mut().rows(row..row + 1)?.fill(context, value)?;
     }
     let assert_zeroed = |x_grad: &DenseTensor| -> Result<()> {
-        // An offset that wrapped would land in the first rows.
-        for row in (0..12).chain(picked[0] - 2..picked[1] + 3).chain(rows - 2..rows) {
+        for row in telling_rows(rows, picked) {
             let expected = if picked.contains(&row) { f16::ZERO } else { f16::NEG_ONE };
             let got = x_grad.view().rows(row..row + 1)?.to_vec::<f16>()?;
             assert!(got == [expected; WIDTH], "row {row} of {rows}");
