@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::error::at;
 use crate::manifest::{Hashes, Manifest, hash_files};
 use crate::target::TARGETS;
-use crate::{Error, Nvcc};
+use crate::{Error, Nvcc, headers};
 
 const HEADERS: &[&str] = &[".cuh", ".h", ".hpp"];
 const INDEX: &str = "images.rs";
@@ -23,6 +23,7 @@ pub struct Kernels {
 
 impl Kernels {
     /// Each `.cu` file directly in `source` becomes one image set. Headers may be in subfolders.
+    /// `scull/platform.cuh` and `scull/fault.cuh` are always on the include path.
     pub fn new(source: impl Into<PathBuf>, output: impl Into<PathBuf>) -> Self {
         Self { source: source.into(), output: output.into(), includes: Vec::new() }
     }
@@ -43,8 +44,10 @@ impl Kernels {
             .iter()
             .flat_map(|&name| TARGETS.iter().map(move |&target| (name, target)))
             .collect();
+        let own_headers = headers::unpack()?;
+        let includes = [&self.includes[..], &[own_headers.path().to_owned()]].concat();
         let compile = |&(name, target): &(&str, _)| {
-            let image = nvcc.compile(&self.source, name, &self.includes, target)?;
+            let image = nvcc.compile(&self.source, name, &includes, target)?;
             Ok((target.file_name(name), miniz_oxide::deflate::compress_to_vec_zlib(&image, 10)))
         };
         let mut files = jobs.par_iter().map(compile).collect::<Result<Vec<_>, Error>>()?;
@@ -74,7 +77,8 @@ impl Kernels {
     }
 
     fn source_hashes(&self) -> Result<Hashes, Error> {
-        let mut hashes = hash_files(&self.source, &[".cu"], false)?;
+        let mut hashes = headers::hashes();
+        hashes.extend(hash_files(&self.source, &[".cu"], false)?);
         hashes.extend(hash_files(&self.source, HEADERS, true)?);
         for (number, folder) in self.includes.iter().enumerate() {
             let headers = hash_files(folder, HEADERS, true)?.into_iter();

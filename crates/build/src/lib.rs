@@ -12,6 +12,7 @@
 //! ```
 
 mod error;
+mod headers;
 mod kernels;
 mod manifest;
 mod nvcc;

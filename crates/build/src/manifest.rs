@@ -63,6 +63,10 @@ impl Manifest {
     }
 }
 
+pub(crate) fn hash(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Hashes the files in `folder` with one of these extensions, by their paths under it.
 pub(crate) fn hash_files(
     folder: &Path,
@@ -77,8 +81,7 @@ pub(crate) fn hash_files(
             let inner = hash_files(&path, extensions, true)?;
             hashes.extend(inner.into_iter().map(|(file, hash)| (format!("{name}/{file}"), hash)));
         } else if extensions.iter().any(|extension| name.ends_with(extension)) {
-            let digest = Sha256::digest(fs::read(&path).map_err(at(&path))?);
-            hashes.insert(name, digest.iter().map(|byte| format!("{byte:02x}")).collect());
+            hashes.insert(name, hash(&fs::read(&path).map_err(at(&path))?));
         }
     }
     Ok(hashes)

@@ -32,6 +32,8 @@ fn each_target_is_compiled_and_listed(
         "mul.cu",
         &project.path("inc").to_string_lossy(),
         "// src/mul.cu",
+        "struct FaultSink {",
+        "constexpr u32 kWarpSize = 32;",
     ] {
         assert!(image.lines().any(|found| found == line), "{line} is not in {image}");
     }
@@ -48,6 +50,16 @@ fn the_output_names_each_source_and_the_compiler() -> Result<()> {
         assert!(index.contains(part), "{part} is not in {index}");
     }
     assert!(project.read("out/manifest.json")?.contains("\"nvcc\": \"12.9.86\""));
+    Ok(())
+}
+
+#[test]
+fn images_built_with_another_version_of_sculls_headers_are_stale() -> Result<()> {
+    let project = Project::built()?;
+    let (entry, manifest) = ("\"scull/fault.cuh\": \"", project.read("out/manifest.json")?);
+    project.write("out/manifest.json", &manifest.replace(entry, &format!("{entry}0")))?;
+    let message = project.check().unwrap_err().to_string();
+    assert!(message.ends_with(": scull/fault.cuh changed"), "{message}");
     Ok(())
 }
 
