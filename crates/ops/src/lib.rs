@@ -21,16 +21,12 @@ mod average;
 mod check;
 mod combine;
 mod family;
+mod images;
 mod index;
 mod reduce_grad;
 mod rows;
 mod scatter;
 mod take;
-
-#[cfg(feature = "cuda")]
-mod images {
-    include!("../cubins/images.rs");
-}
 
 pub use average::{
     Accumulators, AverageState, AverageWindow, average_accumulates, average_accumulates_list,
@@ -39,6 +35,7 @@ pub use family::gather::*;
 pub use family::reduce::*;
 pub use family::scatter::*;
 pub use family::sparse::*;
+pub use images::kernel_images;
 pub use index::{IndexPlan, Indices};
 pub use scatter::{
     ScatterGradOptions, ScatterGrads, scatter_grad, scatter_grad_in_place, scatter_grad_into,
