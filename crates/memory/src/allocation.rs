@@ -46,7 +46,6 @@ impl Allocation {
             return Ok(Self::foreign(place, ALIGNMENT as u64, 0));
         }
         let mut block = cache_of(&place).allocate(bytes, intent)?;
-        tracing::trace!(%place, bytes, address = block.address, "allocated");
         Ok(Self {
             place,
             address: block.address,
@@ -120,7 +119,7 @@ impl Drop for Allocation {
             let mut uses = std::mem::take(self.uses.get_mut());
             self.writer.add_reads_to(&mut uses);
             block.stamps = uses.into_stamps();
-            cache_of(&self.place).free(block);
+            cache_of(&self.place).free(block, self.bytes);
         }
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use rayon::prelude::*;
 use scull_platform::backend::{AccessMode, Pattern, Pointer};
 use scull_platform::{Error, PlaceKind, Result};
+use tracing::span::EnteredSpan;
 
 use crate::copy::PARALLEL_CHUNK;
 use crate::{Access, Queue, SliceMut, Stream};
@@ -13,6 +14,7 @@ const OP: &str = "fill";
 impl<T: Pod, P: PlaceKind> SliceMut<'_, T, P> {
     /// Sets every element to `value`, and returns when that is done.
     pub fn fill(&mut self, value: T) -> Result<()> {
+        let _span = self.fill_span(None);
         let element = bytemuck::bytes_of(&value);
         let Some(device) = self.place().device() else {
             fill_host(
@@ -22,12 +24,30 @@ impl<T: Pod, P: PlaceKind> SliceMut<'_, T, P> {
             return Ok(());
         };
         let stream = Stream::new(device)?;
-        self.fill_on(value, &stream)?;
+        self.submit_fill(value, &stream)?;
         stream.synchronize()
     }
 
     /// Sets every element to `value`, in order on a stream of the device that holds them.
     pub fn fill_on(&mut self, value: T, stream: &Stream) -> Result<()> {
+        let _span = self.fill_span(Some(stream));
+        self.submit_fill(value, stream)
+    }
+
+    #[inline(always)]
+    fn fill_span(&self, stream: Option<&Stream>) -> EnteredSpan {
+        tracing::trace_span!(
+            target: "scull::copy",
+            "fill",
+            place = %self.place(),
+            bytes = self.region.bytes,
+            stream = stream.and_then(Stream::trace_id),
+            blocking = stream.is_none(),
+        )
+        .entered()
+    }
+
+    fn submit_fill(&mut self, value: T, stream: &Stream) -> Result<()> {
         let on_device = self.place().device() == Some(stream.device());
         let Some(start) = self.region.pointer().filter(|_| on_device) else {
             return Err(Error::mismatch(OP, "the place", stream.device(), self.place()));

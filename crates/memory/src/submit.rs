@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use scull_platform::{Device, Error, Result};
 use smallvec::SmallVec;
+use tracing::span::EnteredSpan;
+use tracing::trace_span;
 
 use crate::allocation::{Allocation, GateGuard};
 use crate::fault::Lineage;
@@ -38,12 +40,29 @@ impl Stream {
         accesses: &[Access<'_>],
         work: impl FnOnce(&mut Queue<'_>) -> Result<R>,
     ) -> Result<R> {
-        let _span = tracing::trace_span!("submit", op).entered();
         match self.target() {
             Target::Live(live) => live.submit(self.device(), op, accesses, Holder::Borrows, work),
-            Target::Capture(capture) => capture.submit(self.device(), op, accesses, work),
+            Target::Capture(capture) => {
+                let _span = span(op, self.device(), None);
+                capture.submit(self.device(), op, accesses, work)
+            }
         }
     }
+
+    /// The `stream` field of its spans: the backend's handle, as a number. A capturing stream has
+    /// none. Streams are pooled, so a later one may have the number of one that was dropped.
+    pub fn trace_id(&self) -> Option<usize> {
+        match self.target() {
+            Target::Live(live) => Some(live.trace_id()),
+            Target::Capture(_) => None,
+        }
+    }
+}
+
+#[inline(always)]
+fn span(op: &'static str, device: &Device, live: Option<&Live>) -> EnteredSpan {
+    trace_span!(target: "scull::submit", "submit", op, %device, stream = live.map(Live::trace_id))
+        .entered()
 }
 
 /// Counts a submission even if it fails or panics: its stamps are out, and so may be its work.
@@ -92,6 +111,10 @@ impl<'a> Survey<'a> {
 }
 
 impl Live {
+    fn trace_id(&self) -> usize {
+        self.timeline.stream().raw().handle
+    }
+
     /// Locks are taken in one order: gates, the stream, an allocation's uses, a timeline's markers.
     pub(crate) fn submit<R>(
         &self,
@@ -106,6 +129,8 @@ impl Live {
         let _current = device.guard()?;
         let timeline: &Arc<Timeline> = &self.timeline;
         let state = &mut *self.state.lock();
+        // Under the lock, so that the spans of one stream never overlap.
+        let _span = span(op, device, Some(self));
         let count = timeline.submitted() + 1;
 
         let version = Lineage::version(&state.lineage);

@@ -143,6 +143,8 @@ impl DeviceContext {
         record: impl FnOnce(&Self) -> Result<R, E>,
     ) -> Result<(Graph, R), E> {
         let stream = self.device_stream("capture")?;
+        let _span =
+            tracing::trace_span!(target: "scull::graph", "capture", device = %self.place).entered();
         stream.capture(|capturing| record(&self.clone().with_stream(capturing.clone())))
     }
 

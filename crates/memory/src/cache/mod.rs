@@ -15,6 +15,7 @@ mod intent;
 mod recent;
 mod size;
 mod source;
+mod span;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -30,6 +31,7 @@ use self::intent::Prober;
 use self::recent::Recent;
 use self::size::Tier;
 pub(crate) use self::source::Source;
+use self::span::memory_span;
 use crate::order::Hazard;
 
 /// Up to this size a cache grows freely. It leaves room for one staged copy to overlap another.
@@ -68,6 +70,7 @@ impl Cache {
     /// A block of at least `requested` bytes, which is not zero.
     #[inline]
     pub(crate) fn allocate(&self, requested: usize, intent: Intent<'_>) -> Result<Block> {
+        let _span = memory_span!(TRACE, "allocate", self, requested);
         let block = match size::class_of(requested) {
             None => None,
             Some(_) if self.is_bypassed.load(Relaxed) => self.bypass(requested, intent)?,
@@ -86,7 +89,8 @@ impl Cache {
 
     /// Makes no driver call.
     #[inline]
-    pub(crate) fn free(&self, block: Block) {
+    pub(crate) fn free(&self, block: Block, requested: usize) {
+        let _span = memory_span!(TRACE, "free", self, requested);
         self.in_use.fetch_sub(block.bytes, Relaxed);
         if let Some(overflow) = self.recent.put(block) {
             let mut arena = self.arena.lock();
@@ -226,17 +230,13 @@ impl Cache {
         let Ok(before) = self.reserved.fetch_update(Relaxed, Relaxed, claim) else {
             return Ok(None);
         };
+        let _span = memory_span!(DEBUG, "reserve", self, segment_bytes);
         let outcome = self.source.allocate(segment_bytes);
         let Ok(Some(segment)) = outcome else {
             self.reserved.fetch_sub(segment_bytes, Relaxed);
             return outcome.map(|_| None);
         };
         self.peak_reserved.fetch_max(before + segment_bytes, Relaxed);
-        tracing::debug!(
-            place = self.source.describe(),
-            bytes = segment_bytes,
-            "reserved a segment"
-        );
         Ok(Some(self.arena.lock().add_segment(segment, Tier::of(bytes), bytes)))
     }
 
@@ -264,11 +264,7 @@ impl Cache {
             }
             let Some(segment) = self.arena.lock().forget_segment(whole) else { continue };
             self.reserved.fetch_sub(segment.bytes, Relaxed);
-            tracing::debug!(
-                place = self.source.describe(),
-                bytes = segment.bytes,
-                "released a segment"
-            );
+            let _span = memory_span!(DEBUG, "release", self, segment.bytes);
             // SAFETY: no buffer has a part of it, and all work on it has ended.
             unsafe { self.source.free(segment) }?;
         }

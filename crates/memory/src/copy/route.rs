@@ -20,7 +20,16 @@ pub(super) fn copy(
     stream: Option<&Stream>,
 ) -> Result<()> {
     let (to, from) = (dst.place(), src.place());
-    let _span = tracing::trace_span!("copy", %from, %to, bytes = src.len()).entered();
+    let _span = tracing::trace_span!(
+        target: "scull::copy",
+        "copy",
+        %from,
+        %to,
+        bytes = src.len(),
+        stream = stream.and_then(Stream::trace_id),
+        blocking = stream.is_none(),
+    )
+    .entered();
     let Some(device) = to.device().or(from.device()) else {
         return match stream {
             None => host_to_host(dst, src),

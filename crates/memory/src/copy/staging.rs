@@ -49,6 +49,7 @@ fn in_lanes<J>(
 
     let jobs = Mutex::new(jobs);
     let run = &|slots: &mut [Slot]| {
+        let _span = tracing::trace_span!(target: "scull::copy", "stage", chunk, lanes).entered();
         let _current = stream.device().guard()?;
         lane(slots, &mut std::iter::from_fn(|| jobs.lock().next()))
     };

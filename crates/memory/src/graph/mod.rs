@@ -47,7 +47,14 @@ impl Graph {
     /// and [`Error::Unwritten`] if it would read a buffer that nothing has written.
     pub fn replay(&self, stream: &Stream) -> Result<()> {
         const OP: &str = "replay";
-        let _span = tracing::trace_span!("replay").entered();
+        let _span = tracing::trace_span!(
+            target: "scull::graph",
+            "replay",
+            device = %self.device,
+            stream = stream.trace_id(),
+            buffers = self.buffers.len(),
+        )
+        .entered();
         if stream.device() != &self.device {
             return Err(Error::mismatch(OP, "the stream's device", &self.device, stream.device()));
         }

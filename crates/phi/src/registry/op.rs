@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use scull_memory::Stream;
 use scull_platform::{Error, Result};
 
 use super::{KernelKey, KernelTable};
@@ -97,7 +98,16 @@ impl<O: Op> Kernel<O> {
 
     #[inline]
     pub(crate) fn run(&self, context: &DeviceContext, args: O::Args<'_>) -> Result<()> {
-        let _span = tracing::trace_span!("op", name = O::NAME, key = %self.found_under).entered();
+        let _span = tracing::trace_span!(
+            target: "scull::op",
+            "op",
+            op = O::NAME,
+            dtype = self.found_under.dtype().name(),
+            kernel = %self.found_under,
+            place = %context.place(),
+            stream = context.stream().and_then(Stream::trace_id),
+        )
+        .entered();
         if self.is_fallback() {
             tracing::warn!(op = O::NAME, key = %self.asked_for, "no kernel; falling back to the CPU");
         }
