@@ -1,7 +1,8 @@
 //! Scull's tensor layer: [`DenseTensor`], [`DeviceContext`] and the kernel [`Registry`].
 //!
 //! A tensor is an element type, a shape, a layout and storage on a place. Views of it cost no
-//! copy. A context says where work runs, and finds the kernel for an [`Op`].
+//! copy. A context says where work runs, and finds the kernel for an [`Op`]. [`TensorWriter`] and
+//! [`TensorFile`] save and load tensors as safetensors.
 //!
 //! ```
 //! use scull_phi::{DenseTensor, DeviceContext};
@@ -16,6 +17,7 @@
 mod context;
 mod debug;
 mod dtype;
+mod file;
 mod meta;
 mod registry;
 mod shape;
@@ -24,11 +26,12 @@ mod view;
 
 pub use context::DeviceContext;
 pub use dtype::{Bool, DType, Element};
+pub use file::{TensorFile, TensorWriter};
 pub use half::{bf16, f16};
 pub use meta::Layout;
 pub use registry::{Kernel, KernelFn, KernelKey, KernelTable, Op, Registry};
 pub use scull_platform::backend::KernelBackend;
-pub use scull_platform::{Error, Result};
+pub use scull_platform::{Error, FileError, Result};
 pub use shape::Shape;
 pub use tensor::DenseTensor;
 pub use view::{TensorView, TensorViewMut};

@@ -1,6 +1,11 @@
 //! The one error type of every layer.
 
+mod file;
+
 use std::fmt::Display;
+use std::path::PathBuf;
+
+pub use self::file::FileError;
 
 /// A result with Scull's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -141,6 +146,14 @@ pub enum Error {
     /// The driver was started before a `fork`, and this is the child.
     #[error("the GPU cannot be used in the child of a fork; start a new process instead")]
     Forked,
+    /// A file cannot be read or written, or does not hold what is needed.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file, as the caller named it.
+        path: PathBuf,
+        /// What is wrong.
+        cause: FileError,
+    },
 }
 
 impl Error {
@@ -171,4 +184,13 @@ impl Error {
     pub fn unsupported(op: &'static str, reason: impl Display) -> Self {
         Self::Unsupported { op, reason: reason.to_string() }
     }
+
+    /// An [`Error::File`]. The cause may be a [`std::io::Error`].
+    #[cold]
+    pub fn file(path: impl Into<PathBuf>, cause: impl Into<FileError>) -> Self {
+        Self::File { path: path.into(), cause: cause.into() }
+    }
 }
+
+// Every call on a hot path returns a `Result`, so a larger variant must be boxed.
+const _: () = assert!(size_of::<Error>() <= 96);

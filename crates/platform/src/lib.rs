@@ -47,7 +47,7 @@ mod stream;
 mod xpu;
 
 pub use device::{Device, DeviceGuard};
-pub use error::{Error, Result};
+pub use error::{Error, FileError, Result};
 pub use event::DeviceEvent;
 pub use image::{Image, ImageFormat, ImageSet};
 pub use info::{Capability, DeviceInfo, DriverVersion, MemoryInfo};

@@ -1,0 +1,71 @@
+//! Tensors in safetensors files.
+//!
+//! A file is the length of a JSON header, the header, and then each tensor's bytes with no gaps.
+//! The `safetensors` crate wants whole files or tensors in host memory and writes metadata in a
+//! random order, so only its table of element types is used here.
+
+mod foreign;
+mod header;
+mod json;
+mod load;
+mod reader;
+mod replace;
+mod writer;
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+
+use safetensors::Dtype;
+use scull_platform::{Error, Result};
+
+pub use self::reader::TensorFile;
+pub use self::writer::TensorWriter;
+use crate::DType;
+
+const METADATA_KEY: &str = "__metadata__";
+const LENGTH_BYTES: usize = size_of::<u64>();
+/// The format's own limit.
+const LARGEST_HEADER: u64 = 100_000_000;
+/// How much of a device's tensor is in host memory at a time.
+const CHUNK: usize = 4 << 20;
+
+fn chunks(bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..bytes).step_by(CHUNK).map(move |start| start..bytes.min(start + CHUNK))
+}
+
+fn stored_type(dtype: DType) -> Dtype {
+    match dtype {
+        DType::Bool => Dtype::BOOL,
+        DType::U8 => Dtype::U8,
+        DType::U16 => Dtype::U16,
+        DType::U32 => Dtype::U32,
+        DType::U64 => Dtype::U64,
+        DType::I8 => Dtype::I8,
+        DType::I16 => Dtype::I16,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
+    }
+}
+
+fn check_byte_order(op: &'static str) -> Result<()> {
+    if cfg!(target_endian = "big") {
+        return Err(Error::unsupported(op, "safetensors is little-endian, and this host is not"));
+    }
+    Ok(())
+}
+
+/// Opening a pipe could block for ever, and a rename would put a file in a device's place.
+fn check_regular(found: &Metadata) -> io::Result<()> {
+    if found.is_dir() {
+        return Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder, not a file"));
+    }
+    if !found.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! What can be wrong with a file.
+
+use std::io;
+
+/// The cause of an [`Error::File`](crate::Error::File).
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileError {
+    /// The operating system could not open, read or write it.
+    #[error("{message}")]
+    Io {
+        /// The class of the failure, such as [`io::ErrorKind::NotFound`].
+        kind: io::ErrorKind,
+        /// The system's text for it.
+        message: String,
+    },
+    /// It is in another format.
+    #[error("not a safetensors file: it is {found}")]
+    NotSafetensors {
+        /// What it is instead.
+        found: &'static str,
+    },
+    /// Its header is not valid JSON, or contradicts itself.
+    #[error("the header is damaged: {reason}")]
+    DamagedHeader {
+        /// What is wrong.
+        reason: String,
+    },
+    /// It ends early.
+    #[error("the file is cut off in its {part}, after {got} of {expected} bytes")]
+    CutOff {
+        /// The part that it ends in.
+        part: &'static str,
+        /// The size of that part in bytes.
+        expected: u64,
+        /// How many of them are there.
+        got: u64,
+    },
+    /// It goes on after its last tensor.
+    #[error("the file has {bytes} bytes after its last tensor")]
+    Surplus {
+        /// For how long.
+        bytes: u64,
+    },
+    /// It has no tensor of this name.
+    #[error("there is no tensor {name:?}")]
+    MissingTensor {
+        /// The name asked for.
+        name: String,
+    },
+    /// A tensor has another element type than the caller needs.
+    #[error("expected tensor {name:?} to hold {expected}, but it holds {got}")]
+    WrongType {
+        /// The tensor.
+        name: String,
+        /// The type needed, such as `f32`.
+        expected: &'static str,
+        /// The type in the file.
+        got: &'static str,
+    },
+    /// A tensor has another shape than the caller needs.
+    #[error("expected tensor {name:?} to have the shape {expected:?}, but it has {got:?}")]
+    WrongShape {
+        /// The tensor.
+        name: String,
+        /// The shape needed.
+        expected: Box<[usize]>,
+        /// The shape in the file.
+        got: Box<[usize]>,
+    },
+    /// A tensor has an element type that Scull lacks.
+    #[error("tensor {name:?} holds {dtype:?}, an element type that Scull lacks")]
+    UnsupportedType {
+        /// The tensor.
+        name: String,
+        /// The type, as the file spells it.
+        dtype: String,
+    },
+    /// A tensor has too many axes, or axes that are too long.
+    #[error("tensor {name:?} has a shape that Scull cannot hold: {reason}")]
+    UnsupportedShape {
+        /// The tensor.
+        name: String,
+        /// Why not.
+        reason: String,
+    },
+    /// A later version of the program wrote it.
+    #[error("its {key} is {found}, and this program reads up to {newest}: use a newer one")]
+    NewerVersion {
+        /// The key of the version in the metadata.
+        key: String,
+        /// The file's version.
+        found: u64,
+        /// The newest that the caller reads.
+        newest: u32,
+    },
+    /// Its version is not a whole number.
+    #[error("its {key} is {value:?}, which is not a version number")]
+    BadVersion {
+        /// The key of the version in the metadata.
+        key: String,
+        /// The value there.
+        value: String,
+    },
+    /// It is sound, but was made for something else, such as another model or other settings.
+    #[error("the file was made for something else: {reason}")]
+    Unsuitable {
+        /// How it differs.
+        reason: String,
+    },
+}
+
+impl From<io::Error> for FileError {
+    fn from(error: io::Error) -> Self {
+        Self::Io { kind: error.kind(), message: error.to_string() }
+    }
+}
