@@ -9,6 +9,7 @@ mod suite {
     mod debug;
     mod dtypes;
     mod fallback;
+    mod files;
     mod fills;
     mod log;
     mod ops;
