@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use scull_checkpoint::ensure_same;
 use scull_phi::{DenseTensor, DeviceContext, Shape, TensorView};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::ensure_same;
 
 pub(crate) type Attrs = BTreeMap<String, Value>;
 

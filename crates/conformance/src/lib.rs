@@ -4,6 +4,7 @@
 //! in the table there.
 
 mod case;
+mod compare;
 mod ops;
 mod recorded;
 mod refusals;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 use scull_phi::DeviceContext;
 
 use self::case::{Case, Expectation};
+pub use self::compare::ensure_same;
 pub use self::report::Report;
 
 /// Runs every `.safetensors` file in `dir`, and `refusals.json`, on each context.

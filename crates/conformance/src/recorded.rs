@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use scull_checkpoint::Checkpoint;
+use scull_phi::{DenseTensor, DeviceContext, TensorFile};
 use serde::Deserialize;
 
 use crate::case::{Attrs, Case, Expectation};
@@ -28,17 +28,18 @@ struct Entry {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<Case>> {
-    cases(Checkpoint::read(path)?)
+    let file = TensorFile::open(path)?;
+    cases(&file, file.read_all(&DeviceContext::cpu())?)
         .with_context(|| format!("{} is not a reference file", path.display()))
 }
 
-fn cases(mut file: Checkpoint) -> Result<Vec<Case>> {
-    let manifest = file.metadata.get("manifest").context("it has no manifest")?;
+fn cases(file: &TensorFile, mut tensors: BTreeMap<String, DenseTensor>) -> Result<Vec<Case>> {
+    let manifest = file.metadata().get("manifest").context("it has no manifest")?;
     let manifest: Manifest = serde_json::from_str(manifest).context("its manifest is damaged")?;
     ensure!(manifest.format == FORMAT, "its format is {}, not {FORMAT}", manifest.format);
     let case = |entry: Entry| {
         let prefix = format!("{}/", entry.name);
-        let own = file.tensors.extract_if(.., |key, _| key.starts_with(&prefix));
+        let own = tensors.extract_if(.., |key, _| key.starts_with(&prefix));
         Case {
             op: manifest.op.clone(),
             name: format!("{} ({})", entry.name, entry.label),

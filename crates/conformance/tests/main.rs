@@ -2,6 +2,7 @@
 
 // In a folder, or Cargo would build each module as a program of its own.
 mod suite {
+    mod compare;
     mod failures;
     mod folder;
     mod program;

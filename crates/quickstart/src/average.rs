@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use std::ops::Add;
 
 use anyhow::{Context, Result};
-use scull_checkpoint::ensure_same;
+use scull_conformance::ensure_same;
 use scull_ops::{Accumulators, AverageState, AverageWindow, average_accumulates_list};
 use scull_phi::{DType, DenseTensor, DeviceContext, Element, TensorView, bf16, f16};
 

@@ -1,14 +1,15 @@
 //! `quickstart [MODEL.safetensors]`: runs Scull's two ops on a checkpoint, checks them, and times
-//! them. `scatter.rs` and `average.rs` show the calls.
+//! them. `scatter.rs` and `average.rs` show the calls, and `store.rs` a save and a load.
 
 mod average;
 mod model;
 mod scatter;
+mod store;
 #[cfg(test)]
 mod tests;
 mod timing;
 
-use std::io::{Write, stdout};
+use std::io::{self, ErrorKind, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -31,11 +32,17 @@ struct Arguments {
 fn main() -> ExitCode {
     match run(&Arguments::parse(), &mut stdout()) {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
 fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
@@ -60,5 +67,6 @@ fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         )?;
     }
     scatter::show(&context, &matrix, out).context("scatter_grad")?;
-    average::show(&context, &model, out).context("averaging")
+    average::show(&context, &model, out).context("averaging")?;
+    store::show(&context, &model, out).context("saving and loading")
 }

@@ -7,8 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use scull_checkpoint::Checkpoint;
-use scull_phi::{DenseTensor, DeviceContext, Element, Shape, TensorView, bf16, f16};
+use scull_phi::{DenseTensor, DeviceContext, Element, Shape, TensorFile, TensorView, bf16, f16};
 
 /// A model's float tensors, on the CPU.
 pub(crate) struct Model {
@@ -28,8 +27,17 @@ pub(crate) struct Matrix<'a> {
 
 impl Model {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let Checkpoint { mut tensors, unsupported, .. } = Checkpoint::read(path)?;
-        let not_floats = tensors.extract_if(.., |_, tensor| !tensor.dtype().is_float()).count();
+        let file = TensorFile::open(path)?;
+        let (mut tensors, mut not_floats, mut unsupported) = (BTreeMap::new(), 0, 0);
+        for name in file.names() {
+            match file.shape(name).and(file.dtype(name)) {
+                Ok(dtype) if dtype.is_float() => {
+                    tensors.insert(name.to_owned(), file.read(&DeviceContext::cpu(), name)?);
+                }
+                Ok(_) => not_floats += 1,
+                Err(_) => unsupported += 1,
+            }
+        }
         let source = path.display().to_string();
         ensure!(!tensors.is_empty(), "{source} has no float tensor (f16, bf16, f32 or f64)");
         Ok(Self { source, tensors, not_floats, unsupported })
@@ -83,7 +91,7 @@ impl fmt::Display for Model {
             write!(f, "; skipped {} of integer or bool type", self.not_floats)?;
         }
         if self.unsupported > 0 {
-            write!(f, "; skipped {} of a type that Scull lacks", self.unsupported)?;
+            write!(f, "; skipped {} of a type or shape that Scull lacks", self.unsupported)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Zipf;
-use scull_checkpoint::ensure_same;
+use scull_conformance::ensure_same;
 use scull_ops::{ScatterGradOptions, ScatterGrads, scatter_grad};
 use scull_phi::{DenseTensor, DeviceContext, TensorView};
 

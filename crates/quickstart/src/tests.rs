@@ -8,13 +8,16 @@ use scull_platform::Gpu;
 use scull_sim::Sim;
 
 use crate::model::Model;
-use crate::{average, scatter};
+use crate::{average, scatter, store};
 
 fn assert_agrees_with_the_cpu(context: &DeviceContext) -> Result<()> {
     let (model, mut out) = (Model::built_in()?, Vec::new());
     scatter::show(context, &model.largest_matrix()?, &mut out)?;
     average::show(context, &model, &mut out)?;
-    assert_eq!(String::from_utf8(out)?.matches("the same bits as the CPU").count(), 2);
+    store::show(context, &model, &mut out)?;
+    let text = String::from_utf8(out)?;
+    assert_eq!(text.matches("the same bits as the CPU").count(), 2);
+    assert!(text.contains("the same bits as were saved"));
     Ok(())
 }
 

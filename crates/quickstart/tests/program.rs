@@ -1,16 +1,22 @@
 //! The program as a user runs it, on good files and bad.
 
+use std::io::Read;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use rstest::rstest;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use tempfile::TempDir;
 
-fn run(model: Option<&Path>) -> Output {
+fn quickstart() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quickstart"));
-    command.args(model).env("RUST_BACKTRACE", "1").output().unwrap()
+    command.env("RUST_BACKTRACE", "1");
+    command
+}
+
+fn run(model: Option<&Path>) -> Output {
+    quickstart().args(model).output().unwrap()
 }
 
 fn run_on(bytes: &[u8]) -> Output {
@@ -30,13 +36,9 @@ fn checkpoint(tensors: &[(&str, Dtype, &[usize])]) -> Vec<u8> {
     safetensors::serialize(views, None).unwrap()
 }
 
-/// Its header has more than 20 bytes, and its data has 48.
+/// Its data has 48 bytes.
 fn small() -> Vec<u8> {
     checkpoint(&[("weight", Dtype::F32, &[4, 3])])
-}
-
-fn with_header(header: &str) -> Vec<u8> {
-    [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()
 }
 
 #[track_caller]
@@ -44,7 +46,7 @@ fn assert_shows(output: Output, parts: &[&str]) {
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(text.starts_with("device") && parts.iter().all(|part| text.contains(part)), "{text}");
-    assert_eq!([text.matches("the same bits").count(), text.matches("GB/s").count()], [2, 4]);
+    assert_eq!([text.matches("the same bits").count(), text.matches("GB/s").count()], [3, 4]);
 }
 
 #[track_caller]
@@ -77,30 +79,25 @@ fn it_takes_the_largest_float_matrix_and_counts_what_it_skips() {
 }
 
 #[test]
-fn a_header_whose_length_looks_like_a_pickle_is_read() {
-    let header = r#"{"weight":{"dtype":"F16","shape":[1,1],"data_offsets":[0,2]}}"#;
-    let bytes = [with_header(&format!("{header:640}")), vec![1, 2]].concat();
-    assert_eq!(bytes[..2], [0x80, 2]);
-    assert_shows(run_on(&bytes), &["weight, f16 [1, 1]"]);
+fn it_leaves_no_file_behind() {
+    let dir = TempDir::new().unwrap();
+    assert_shows(quickstart().env("TMPDIR", dir.path()).output().unwrap(), &["were saved"]);
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn it_ends_quietly_when_its_reader_does() {
+    let piped = Stdio::piped;
+    let mut child = quickstart().stdout(piped()).stderr(piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 
 #[rstest]
 #[case::empty(b"", "empty")]
-#[case::cut_in_the_length(&small()[..5], "cut off in its header")]
-#[case::cut_in_the_header(&small()[..28], "cut off in its header, after 20 of")]
-#[case::cut_in_the_data(&small()[..small().len() - 1], "cut off in its data, after 47 of 48")]
-#[case::too_long(&[small(), vec![0; 3]].concat(), "3 bytes after its last tensor")]
-#[case::damaged_header(&with_header("{\"weight\": ?}"), "header is damaged")]
-#[case::wrong_offsets(
-    &with_header(r#"{"a":{"dtype":"F32","shape":[2],"data_offsets":[8,0]}}"#),
-    "header is damaged"
-)]
+#[case::cut_off(&small()[..small().len() - 1], "cut off in its data, after 47 of 48")]
 #[case::zip(b"PK\x03\x04\0\0\x08\x08\0\0\0\0archive/data.pkl", "zip archive")]
-#[case::pickle(b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "pickle")]
-#[case::gguf(b"GGUF\x03\0\0\0\x01\0\0\0\0\0\0\0", "GGUF")]
-#[case::text(b"<!DOCTYPE html>\n<title>404</title>\n", "it is text")]
-#[case::lfs_pointer(b"version https://git-lfs.github.com/spec/v1\nsize 548105171\n", "Git LFS")]
-#[case::unknown(&[0xFF; 100], "unknown format")]
 #[case::no_tensor(&checkpoint(&[]), "no float tensor")]
 #[case::no_float(&checkpoint(&[("ids", Dtype::I32, &[2, 2])]), "no float tensor")]
 #[case::no_matrix(&checkpoint(&[("a", Dtype::F32, &[9]), ("b", Dtype::F32, &[0, 9])]), "no matrix")]

@@ -1,7 +1,6 @@
 //! Parameter averaging.
 
 use anyhow::{Context, Result, ensure};
-use scull_checkpoint::ensure_same;
 use scull_ops::{
     Accumulators, AverageState, AverageWindow, average_accumulates, average_accumulates_list,
 };
@@ -9,6 +8,7 @@ use scull_phi::{DType, DenseTensor, DeviceContext, TensorView, TensorViewMut};
 
 use super::{Cause, Op, cause};
 use crate::case::Case;
+use crate::ensure_same;
 
 pub(super) const AVERAGE_ACCUMULATES: Op = Op { name: "average_accumulates", check, call, causes };
 

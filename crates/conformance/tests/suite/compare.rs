@@ -1,6 +1,6 @@
-//! What counts as the same tensor. The quickstart's tests cover reading files.
+//! What counts as the same tensor.
 
-use scull_checkpoint::ensure_same;
+use scull_conformance::ensure_same;
 use scull_phi::{Element, TensorView, bf16, f16};
 
 fn view<T: Element>(elements: &[T]) -> TensorView<'_> {
