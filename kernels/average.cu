@@ -1,15 +1,14 @@
-// average_accumulates over one tensor or a list. The counters never leave the device: one small
-// kernel advances them and picks each tensor's action, and a second applies it to the sums.
+// Averages over one tensor or a list. The counters never leave the device: one small kernel
+// advances them and decides what the step does, and a second does that to the state.
 
-#include "elements.cuh"
+#include <cuda/std/limits>
+
+#include "list.cuh"
 #include "scull/fault.cuh"
 
 namespace scull {
 
 constexpr u32 kAdvanceThreads = 1024;
-constexpr u32 kSumThreads = 256;
-constexpr u32 kVectorsPerThread = 4;
-constexpr u32 kTileBytes = kSumThreads * kVectorsPerThread * 16;
 constexpr i64 kFoldPeriod = 16384;
 
 // An action is a set of these. It is empty when the step is refused.
@@ -69,98 +68,172 @@ SCULL_KERNEL(average_advance, kAdvanceThreads, AdvanceArgs) {
   }
 }
 
-enum class ParamType : u32 { kF16, kBF16, kF32, kF64 };
-
-struct Segment {
-  u64 offset;  // of its sums, in bytes
-  u64 len;
-  u32 first_tile;
-  ParamType type;
-};
-
 struct SumArgs {
   u8* sums[3];
   const u32* actions;
-  // A list has these three tables. For one tensor they are null, and the last two fields serve.
-  const u32* tensor_of_tile;
-  const Segment* segments;
-  const void* const* params;
-  Segment segment;
-  const void* param;
+  List list;
 };
 
-template <typename Param>
-SCULL_DEVICE void accumulate(const SumArgs& args, const Segment& segment, const void* params,
-                             u32 action) {
-  using Sum = Wide<Param>;
-  constexpr u32 kPack = 16 / sizeof(Sum), kTile = kTileBytes / sizeof(Sum);
-  using Params = Pack<Param, kPack>;
-  using Sums = Pack<Sum, kPack>;
+struct SumRule {
+  const SumArgs& args;
+  u32 action;
 
-  const u64 start = u64{blockIdx.x - segment.first_tile} * kTile;
-  const u32 len = min(segment.len - start, u64{kTile});
-  const auto sum = [&](u32 which) {
-    return reinterpret_cast<Sum*>(args.sums[which] + segment.offset) + start;
-  };
-  const Param* param = static_cast<const Param*>(params) + start;
+  SCULL_DEVICE u8* first_state() const { return args.sums[0]; }
+  SCULL_DEVICE bool is_refused() const { return action == 0; }
+  SCULL_DEVICE bool is_plain() const { return action == kAdd; }
 
-  // The usual step is a plain add, in whole aligned packs.
-  const bool is_aligned = reinterpret_cast<u64>(param) % sizeof(Params) == 0 &&
-                          reinterpret_cast<u64>(sum(0)) % sizeof(Sums) == 0;
-  const u32 packs = action == kAdd && is_aligned ? len / kPack : 0;
-  Params added[kVectorsPerThread];
-  Sums totals[kVectorsPerThread];
-#pragma unroll
-  for (u32 step = 0; step < kVectorsPerThread; ++step) {
-    const u32 pack = step * kSumThreads + threadIdx.x;
-    if (pack >= packs) continue;
-    added[step] = reinterpret_cast<const Params*>(param)[pack];
-    totals[step] = reinterpret_cast<const Sums*>(sum(0))[pack];
-  }
-#pragma unroll
-  for (u32 step = 0; step < kVectorsPerThread; ++step) {
-    const u32 pack = step * kSumThreads + threadIdx.x;
-    if (pack >= packs) continue;
-#pragma unroll
-    for (u32 k = 0; k < kPack; ++k) totals[step].item[k] += widen(added[step].item[k]);
-    reinterpret_cast<Sums*>(sum(0))[pack] = totals[step];
+  template <typename S>
+  SCULL_DEVICE S next(S sum, S value) const {
+    return sum + value;
   }
 
-#pragma unroll 1
-  for (u32 at = packs * kPack + threadIdx.x; at < len; at += kSumThreads) {
-    Sum first = sum(0)[at] + widen(param[at]);
-    if (action != kAdd) {
-      Sum second = sum(1)[at];
+  template <typename S>
+  SCULL_DEVICE void store(u64 offset, S first) const {
+    const auto sum = [&](u32 which) { return reinterpret_cast<S*>(args.sums[which] + offset); };
+    if (!is_plain()) {
+      S second = *sum(1);
       if (action & kFold) {
         second += first;
         first = 0;
       }
       if (action & kRestart) {
-        sum(2)[at] = first + second;
+        *sum(2) = first + second;
         first = second = 0;
       }
-      sum(1)[at] = second;
+      *sum(1) = second;
     }
-    sum(0)[at] = first;
+    *sum(0) = first;
+  }
+};
+
+SCULL_KERNEL(average_sum, kTileThreads, SumArgs) {
+  const u32 tensor = tensor_of_block(args.list);
+  update_tile(args.list, tensor, SumRule{args, load_constant(args.actions + tensor)});
+}
+
+struct EmaAdvanceArgs {
+  i64* num_updates;
+  double* decay_product;
+  const float* decay;
+  float* step_decay;  // negative when the step is refused
+  u32 has_warm_up;
+  u32 has_bias_correction;
+  FaultSink sink;
+};
+
+SCULL_KERNEL(ema_advance, 1, EmaAdvanceArgs) {
+  const i64 updates = *args.num_updates;
+  if (updates == INT64_MAX) {
+    *args.step_decay = -1;
+    const FaultClaim claim(args.sink);
+    if (claim.try_win()) claim.report(Fault::kOverflow, 0, updates, 0);
+    return;
+  }
+  const float steps = __ll2float_rn(updates);
+  float decay = *args.decay;
+  if (args.has_warm_up) decay = fminf(decay, (1 + steps) / (10 + steps));
+  if (!args.has_bias_correction && updates == 0) decay = 0;
+  *args.step_decay = decay;
+  *args.decay_product *= decay;
+  *args.num_updates = updates + 1;
+}
+
+struct BlendArgs {
+  u8* averages;
+  const float* step_decay;
+  List list;
+};
+
+struct BlendRule {
+  u8* averages;
+  float decay;
+
+  SCULL_DEVICE u8* first_state() const { return averages; }
+  SCULL_DEVICE bool is_refused() const { return decay < 0; }
+  SCULL_DEVICE bool is_plain() const { return true; }
+
+  // Zero times an infinite state would be NaN.
+  template <typename S>
+  SCULL_DEVICE S next(S average, S value) const {
+    return decay == 0 ? value : average * S{decay} + value * (S{1} - S{decay});
+  }
+
+  template <typename S>
+  SCULL_DEVICE void store(u64 offset, S average) const {
+    *reinterpret_cast<S*>(averages + offset) = average;
+  }
+};
+
+SCULL_KERNEL(ema_blend, kTileThreads, BlendArgs) {
+  const BlendRule rule{args.averages, load_constant(args.step_decay)};
+  update_tile(args.list, tensor_of_block(args.list), rule);
+}
+
+struct ReadArgs {
+  // Three sums and two counters, or one sum and the product of the decays.
+  const void* inputs[5];
+  u64 is_decayed;
+  Segment segment;
+  void* out;
+};
+
+// To the nearest, ties to even, and saturating, with NaN as 0: what Rust's `as` gives.
+template <typename Integer>
+SCULL_DEVICE Integer to_integer(double value) {
+  using Limits = cuda::std::numeric_limits<Integer>;
+  const double rounded = rint(value);
+  if (rounded != rounded) return 0;
+  if (rounded <= static_cast<double>(Limits::min())) return Limits::min();
+  if (rounded >= static_cast<double>(Limits::max())) return Limits::max();
+  return static_cast<Integer>(rounded);
+}
+
+template <typename Out, typename S>
+SCULL_DEVICE void divide(const ReadArgs& args, S weight) {
+  const Tile tile = tile_of<S>(args.segment);
+  const auto sum = [&](u32 which) { return static_cast<const S*>(args.inputs[which]); };
+#pragma unroll 1
+  for (u64 at = tile.start + threadIdx.x; at < tile.start + tile.len; at += kTileThreads) {
+    const S total = args.is_decayed ? sum(0)[at] : sum(0)[at] + sum(1)[at] + sum(2)[at];
+    const S average = total / weight;
+    if constexpr (std::is_void_v<Out>) {
+      with_integer(args.segment.type, [&](auto integer) {
+        static_cast<decltype(integer)*>(args.out)[at] = to_integer<decltype(integer)>(average);
+      });
+    } else {
+      static_cast<Out*>(args.out)[at] = narrow<Out>(average);
+    }
   }
 }
 
-SCULL_KERNEL(average_sum, kSumThreads, SumArgs) {
-  const bool is_list = args.segments != nullptr;
-  const u32 tensor = is_list ? load_constant(args.tensor_of_tile + blockIdx.x) : 0;
-  const Segment segment = is_list ? args.segments[tensor] : args.segment;
-  const void* param = is_list ? args.params[tensor] : args.param;
-  const u32 action = load_constant(args.actions + tensor);
-  if (action == 0) return;
-  switch (segment.type) {
+SCULL_KERNEL(average_read, kTileThreads, ReadArgs) {
+  // Each is rounded once, from the exact weight.
+  float single;
+  double weight;
+  if (args.is_decayed) {
+    weight = 1 - *static_cast<const double*>(args.inputs[1]);
+    single = __double2float_rn(weight);
+  } else {
+    const auto counter = [&](u32 which) { return *static_cast<const u64*>(args.inputs[which]); };
+    const i64 steps = counter(3) + counter(4);
+    weight = __ll2double_rn(steps);
+    single = __ll2float_rn(steps);
+  }
+  if (weight <= 0) return;
+  switch (args.segment.type) {
     case ParamType::kF16:
-      return accumulate<F16>(args, segment, param, action);
+      return divide<F16>(args, single);
     case ParamType::kBF16:
-      return accumulate<BF16>(args, segment, param, action);
+      return divide<BF16>(args, single);
     case ParamType::kF32:
-      return accumulate<float>(args, segment, param, action);
+      return divide<float>(args, single);
     case ParamType::kF64:
-      return accumulate<double>(args, segment, param, action);
+      return divide<double>(args, weight);
+    case ParamType::kCopied:
+      return copy_tile(args.segment, static_cast<u8*>(args.out),
+                       static_cast<const u8*>(args.inputs[0]));
+    default:
+      return divide<void>(args, weight);
   }
 }
 

@@ -29,7 +29,8 @@ mod scatter;
 mod take;
 
 pub use average::{
-    Accumulators, AverageState, AverageWindow, average_accumulates, average_accumulates_list,
+    Accumulators, Applied, AverageOptions, AverageRule, AverageState, AverageWindow, Averager, Ema,
+    EmaDecay, ModelAverage, NamedTensors, Treatment, average_accumulates, average_accumulates_list,
 };
 pub use family::gather::*;
 pub use family::reduce::*;

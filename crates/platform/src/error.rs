@@ -84,6 +84,14 @@ pub enum Error {
         /// Why not.
         reason: String,
     },
+    /// The call is in order at other times, but not after the calls before it.
+    #[error("{op}: {reason}")]
+    InvalidState {
+        /// The call, or what it was made on.
+        op: &'static str,
+        /// What stands in the way.
+        reason: String,
+    },
     /// Memory was used before anything filled it.
     #[error(
         "{op}: the buffer has not been written yet: write all of it first, or replay the graph \
@@ -161,6 +169,12 @@ impl Error {
     #[cold]
     pub fn invalid(op: &'static str, reason: impl Display) -> Self {
         Self::InvalidArgument { op, reason: reason.to_string() }
+    }
+
+    /// An [`Error::InvalidState`].
+    #[cold]
+    pub fn invalid_state(op: &'static str, reason: impl Display) -> Self {
+        Self::InvalidState { op, reason: reason.to_string() }
     }
 
     /// An [`Error::Mismatch`].

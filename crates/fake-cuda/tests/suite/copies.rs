@@ -101,7 +101,7 @@ fn zero_bytes_never_reach_the_driver() {
         let mut empty = Buffer::<f32, _>::zeros(&zero, 0)?;
         empty.copy_from(&Buffer::empty(&one, 0)?)?;
         empty.copy_from(&Buffer::empty(&Pinned::new(&one), 0)?)?;
-        assert_eq!(empty.to_vec()?, []);
+        assert!(empty.to_vec()?.is_empty());
         assert!(!driver.calls().iter().any(|call| call.function.starts_with("cuMem")));
         Ok(())
     });

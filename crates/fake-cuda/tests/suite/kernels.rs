@@ -36,7 +36,7 @@ fn c12_no_image_is_an_error_that_names_both_sides(
         let error = launch(&Stream::new(Gpu::first()?)?, "scale").unwrap_err().to_string();
         let parts = [machine, "sm_75 (CUDA 12.0 or newer)", "compute_75 (CUDA 12.9 or newer)"];
         assert!(parts.iter().all(|part| error.contains(part)), "{error}");
-        assert_eq!(driver.devices_called("cuModuleLoadDataEx"), []);
+        assert!(driver.devices_called("cuModuleLoadDataEx").is_empty());
         Ok(())
     });
 }

@@ -1,14 +1,23 @@
-//! Running sums of parameters over a window of steps.
+//! Averages of parameters over steps: in a moving window, or with a decay.
 
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod decay;
+mod ema;
+mod model;
 pub(crate) mod op;
+mod read;
+mod segments;
 mod state;
 mod window;
 
 use scull_phi::{DType, DenseTensor, DeviceContext, Error, Result, TensorView, TensorViewMut};
 
+pub use self::decay::EmaDecay;
+pub use self::model::{
+    Applied, AverageOptions, AverageRule, Averager, Ema, ModelAverage, NamedTensors, Treatment,
+};
 use self::op::{
     AverageAccumulates, AverageAccumulatesArgs, AverageAccumulatesList, AverageAccumulatesListArgs,
 };
@@ -16,6 +25,9 @@ pub use self::state::AverageState;
 pub use self::window::AverageWindow;
 
 const NAME: &str = "average_accumulates";
+const LIST_NAME: &str = "average_accumulates_list";
+const EMA_NAME: &str = "ema";
+const FIELD_NAMES: [&str; 6] = Accumulators::<()>::NAMES;
 
 /// The state of one parameter's average: six tensors, owned or borrowed.
 ///
@@ -84,7 +96,7 @@ impl Accumulators<DenseTensor> {
     /// The state before the first step, for a parameter of this type and shape.
     pub fn zeros<'a>(context: &DeviceContext, param: impl Into<TensorView<'a>>) -> Result<Self> {
         let param = param.into();
-        let sum_type = sum_type("param", param.dtype())?;
+        let sum_type = sum_type(NAME, "param", param.dtype())?;
         Self::try_from_fn(|field| match field {
             ..SUMS => DenseTensor::zeros(context, sum_type, param.shape()),
             _ => DenseTensor::zeros(context, DType::I64, &[1]),
@@ -98,18 +110,13 @@ impl<'a> From<&'a mut Accumulators<DenseTensor>> for Accumulators<TensorViewMut<
     }
 }
 
-/// Half-precision sums would stop growing after a few hundred steps.
-fn sum_type(name: impl std::fmt::Display, param: DType) -> Result<DType> {
-    match param {
-        DType::F64 => Ok(DType::F64),
-        DType::F32 | DType::F16 | DType::BF16 => Ok(DType::F32),
-        other => Err(Error::mismatch(
-            NAME,
-            format_args!("the element type of {name}"),
-            "f16, bf16, f32 or f64",
-            other,
-        )),
+/// The type of a parameter's sums. These ops take only floats, as Paddle's do.
+fn sum_type(op: &'static str, name: impl std::fmt::Display, param: DType) -> Result<DType> {
+    if param.is_float() {
+        return Ok(segments::state_type(param));
     }
+    let what = format_args!("the element type of {name}");
+    Err(Error::mismatch(op, what, "f16, bf16, f32 or f64", param))
 }
 
 /// Adds one step's parameter to its average, in place. On a device it neither waits nor copies to

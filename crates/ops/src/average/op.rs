@@ -2,11 +2,13 @@
 
 use scull_memory::Access;
 use scull_phi::{
-    DType, DeviceContext, Error, KernelBackend, KernelKey, KernelTable, Layout, Op, Result,
-    TensorView, TensorViewMut,
+    DType, DeviceContext, KernelBackend, KernelKey, KernelTable, Layout, Op, Result, TensorView,
+    TensorViewMut,
 };
 
-use super::{Accumulators, AverageState, AverageWindow, NAME, SUMS, cpu, sum_type};
+use super::{
+    Accumulators, AverageState, AverageWindow, FIELD_NAMES, LIST_NAME, NAME, SUMS, cpu, sum_type,
+};
 use crate::check::Argument;
 
 /// The op behind [`average_accumulates`](crate::average_accumulates).
@@ -44,7 +46,7 @@ pub struct AverageAccumulatesList;
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct AverageAccumulatesListArgs<'a> {
-    /// This step's parameters. The type of the first chooses the kernel, which must take any mix.
+    /// This step's parameters. The first float type chooses the kernel, which must take any mix.
     pub params: &'a [TensorView<'a>],
     /// The state, which changes in place.
     pub state: &'a mut AverageState,
@@ -63,13 +65,12 @@ impl<'a> AverageAccumulatesListArgs<'a> {
     }
 }
 
-/// The six fields in order, and then the parameters.
-pub(super) fn accesses<'a>(
-    fields: Accumulators<TensorViewMut<'a>>,
-    params: &[TensorView<'a>],
-) -> impl Iterator<Item = Access<'a>> {
-    let fields = <[_; 6]>::from(fields).map(|field| Access::update(field.into_bytes()));
-    fields.into_iter().chain(params.iter().map(|param| Access::read(param.into_bytes())))
+pub(super) fn updates(fields: Accumulators<TensorViewMut<'_>>) -> [Access<'_>; 6] {
+    <[_; 6]>::from(fields).map(|field| Access::update(field.into_bytes()))
+}
+
+pub(super) fn reads<'a>(params: &[TensorView<'a>]) -> impl Iterator<Item = Access<'a>> {
+    params.iter().map(|param| Access::read(param.into_bytes()))
 }
 
 fn float_keys(backend: KernelBackend) -> impl Iterator<Item = KernelKey> {
@@ -84,8 +85,8 @@ impl Op for AverageAccumulates {
     fn validate(context: &DeviceContext, args: &Self::Args<'_>) -> Result<(DType, Layout)> {
         let param = args.param;
         Argument::on(context, NAME, "param", &param)?;
-        let sum_type = sum_type("param", param.dtype())?;
-        let fields = Accumulators::<()>::NAMES.into_iter().zip(args.accumulators.each_ref());
+        let sum_type = sum_type(NAME, "param", param.dtype())?;
+        let fields = FIELD_NAMES.into_iter().zip(args.accumulators.each_ref());
         for (position, (name, tensor)) in fields.enumerate() {
             let tensor = tensor.view();
             let field = Argument::on(context, NAME, name, &tensor)?;
@@ -106,31 +107,14 @@ impl Op for AverageAccumulates {
 }
 
 impl Op for AverageAccumulatesList {
-    const NAME: &'static str = "average_accumulates_list";
+    const NAME: &'static str = LIST_NAME;
     type Args<'a> = AverageAccumulatesListArgs<'a>;
 
     fn validate(context: &DeviceContext, args: &Self::Args<'_>) -> Result<(DType, Layout)> {
-        context.check_place(NAME, "the state", args.state.place())?;
-        if args.params.len() != args.state.len() {
-            return Err(Error::mismatch(
-                NAME,
-                "the number of parameters",
-                args.state.len(),
-                args.params.len(),
-            ));
-        }
-        for (position, (param, segment)) in
-            args.params.iter().zip(&*args.state.segments).enumerate()
-        {
-            let name = std::fmt::from_fn(move |f| write!(f, "parameter {position}"));
-            Argument::on(context, NAME, name, param)?
-                .has_dtype(segment.param_type)?
-                .has_shape(&segment.shape)?;
-        }
-        Ok(args
-            .params
-            .first()
-            .map_or((DType::F32, Layout::default()), |first| (first.dtype(), first.layout())))
+        context.check_place(LIST_NAME, "the state", args.state.place())?;
+        args.state.segments.check(LIST_NAME, context, args.params)?;
+        let first = args.params.iter().find(|param| param.dtype().is_float());
+        Ok(first.map_or((DType::F32, Layout::default()), |first| (first.dtype(), first.layout())))
     }
 
     fn add_builtin_kernels(table: &mut KernelTable<Self>) {

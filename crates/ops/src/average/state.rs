@@ -1,49 +1,13 @@
 //! The averaging state of a whole model.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
-use scull_phi::{
-    DType, DenseTensor, DeviceContext, Error, Result, Shape, TensorView, TensorViewMut,
-};
+use scull_phi::{DType, DenseTensor, DeviceContext, Error, Result, TensorView, TensorViewMut};
 use scull_platform::Place;
 
-use super::{Accumulators, NAME, SUMS, sum_type};
-
-/// Each tensor's sums start on a cache line of any device.
-const SEGMENT_ALIGNMENT: usize = 128;
-
-/// One parameter, and where its sums are.
-#[derive(Clone, Copy)]
-pub(super) struct Segment {
-    pub(super) shape: Shape,
-    pub(super) param_type: DType,
-    pub(super) sum_type: DType,
-    pub(super) offset: usize,
-    pub(super) bytes: usize,
-}
-
-impl Segment {
-    pub(super) fn new(
-        name: impl fmt::Display,
-        param: TensorView<'_>,
-        offset: usize,
-    ) -> Result<Self> {
-        let (param_type, sum_type) = (param.dtype(), sum_type(name, param.dtype())?);
-        Ok(Self {
-            shape: *param.shape(),
-            param_type,
-            sum_type,
-            offset,
-            bytes: param.len() * sum_type.size(),
-        })
-    }
-
-    pub(super) fn range(&self) -> Range<usize> {
-        self.offset..self.offset + self.bytes
-    }
-}
+use super::segments::{Part, Segments, zeros};
+use super::{Accumulators, LIST_NAME, SUMS, sum_type};
 
 /// The [`Accumulators`] of a list of parameters, for
 /// [`average_accumulates_list`](crate::average_accumulates_list).
@@ -51,11 +15,12 @@ impl Segment {
 /// Each field is one allocation for the whole list, so a step has six buffers to order and not
 /// six for each parameter.
 pub struct AverageState {
-    pub(super) segments: Arc<[Segment]>,
+    pub(super) segments: Arc<Segments>,
     /// The sums as bytes, and the counters with one element for each parameter.
     pub(super) fields: Accumulators<DenseTensor>,
+    pub(super) copies: DenseTensor,
     #[cfg(feature = "cuda")]
-    pub(super) tables: Option<super::cuda::Tables>,
+    pub(super) tables: super::cuda::TableCache,
 }
 
 impl AverageState {
@@ -65,78 +30,74 @@ impl AverageState {
         context: &DeviceContext,
         params: impl IntoIterator<Item: Into<TensorView<'a>>>,
     ) -> Result<Self> {
-        let (mut segments, mut bytes) = (Vec::new(), 0_usize);
-        for (position, param) in params.into_iter().enumerate() {
-            let segment = Segment::new(format_args!("parameter {position}"), param.into(), bytes)?;
-            let end = bytes
-                .checked_add(segment.bytes)
-                .and_then(|end| end.checked_next_multiple_of(SEGMENT_ALIGNMENT));
-            bytes = end.ok_or_else(|| {
-                Error::invalid(NAME, "the parameters have too many bytes to address")
-            })?;
-            segments.push(segment);
+        let mut segments = Segments::default();
+        for (position, param) in params.into_iter().map(Into::into).enumerate() {
+            sum_type(LIST_NAME, segments.describe(position), param.dtype())?;
+            segments.push(LIST_NAME, param, false)?;
         }
-        let fields = Accumulators::try_from_fn(|field| match field {
-            ..SUMS => DenseTensor::zeros(context, DType::U8, &[bytes]),
-            _ => DenseTensor::zeros(context, DType::I64, &[segments.len()]),
-        })?;
+        Self::for_segments(context, segments.into(), context.place())
+    }
+
+    /// The counters are on the context's place, and the rest on `bulk`.
+    pub(super) fn for_segments(
+        context: &DeviceContext,
+        segments: Arc<Segments>,
+        bulk: &Place,
+    ) -> Result<Self> {
         Ok(Self {
-            segments: segments.into(),
-            fields,
+            fields: Accumulators::try_from_fn(|field| match field {
+                ..SUMS => zeros(context, bulk, segments.averaged_bytes),
+                _ => DenseTensor::zeros(context, DType::I64, &[segments.list.len()]),
+            })?,
+            copies: zeros(context, bulk, segments.copied_bytes)?,
+            segments,
             #[cfg(feature = "cuda")]
-            tables: None,
+            tables: Default::default(),
         })
     }
 
     /// The number of parameters.
     pub fn len(&self) -> usize {
-        self.segments.len()
+        self.segments.list.len()
     }
 
     /// Whether there are no parameters.
     pub fn is_empty(&self) -> bool {
-        self.segments.is_empty()
+        self.len() == 0
     }
 
     /// Where the state is.
     pub fn place(&self) -> &Place {
-        self.fields.sum_1.place()
+        self.fields.num_updates.place()
     }
 
     /// The state of the parameter at this position.
     pub fn get(&self, position: usize) -> Result<Accumulators<TensorView<'_>>> {
-        let (parts, fields) = (self.parts(position)?, self.fields.each_ref());
-        Accumulators::try_from_fn(|field| {
-            let (bytes, dtype, shape) = parts[field].clone();
-            TensorView::from_bytes(fields[field].view().into_bytes().slice(bytes)?, dtype, &shape)
-        })
+        let fields = self.fields.each_ref();
+        Accumulators::try_from_fn(|field| self.part(position, field)?.of(fields[field]))
     }
 
-    /// The same for writing, such as to load a saved state.
+    /// The same for writing.
     pub fn get_mut(&mut self, position: usize) -> Result<Accumulators<TensorViewMut<'_>>> {
-        let parts = self.parts(position)?;
-        let mut fields = self.fields.each_mut().into_iter().zip(parts);
-        Accumulators::try_from_fn(|_| {
-            let (field, (bytes, dtype, shape)) = fields.next().expect("there are six of each");
-            TensorViewMut::from_bytes(field.view_mut().into_bytes().slice(bytes)?, dtype, &shape)
+        let parts: [Part; 6] =
+            Accumulators::try_from_fn(|field| self.part(position, field))?.into();
+        let mut fields = self.fields.each_mut().into_iter();
+        Accumulators::try_from_fn(|field| {
+            parts[field].of_mut(fields.next().expect("there are six of each"))
         })
     }
 
-    /// One parameter's bytes, type and shape in each field.
-    fn parts(&self, position: usize) -> Result<[(Range<usize>, DType, Shape); 6]> {
-        let Some(segment) = self.segments.get(position) else {
-            return Err(Error::OutOfRange {
-                what: "parameter",
-                value: position as i128,
-                count: self.len(),
-            });
-        };
-        let (counter, one) =
-            (position * size_of::<i64>()..(position + 1) * size_of::<i64>(), Shape::new(&[1])?);
-        Ok(std::array::from_fn(|field| match field {
-            ..SUMS => (segment.range(), segment.sum_type, segment.shape),
-            _ => (counter.clone(), DType::I64, one),
-        }))
+    /// One parameter's part of one field.
+    pub(super) fn part(&self, position: usize, field: usize) -> Result<Part> {
+        let segment = self.segments.list.get(position).ok_or(Error::OutOfRange {
+            what: "parameter",
+            value: position as i128,
+            count: self.len(),
+        })?;
+        match field {
+            ..SUMS => Ok(segment.part(field)),
+            _ => Part::element(field, DType::I64, position),
+        }
     }
 }
 

@@ -88,7 +88,7 @@ fn a_tensor_with_no_elements_may_have_huge_axes(rig: Rig) -> Result<()> {
         let tensor = DenseTensor::full(&rig, shape, 1.0_f64)?.copy_to(&rig)?;
         assert!(tensor.is_empty());
         let last_rows = tensor.view().rows(shape[0] / 2..shape[0])?;
-        assert_eq!(last_rows.to_vec::<f64>()?, []);
+        assert!(last_rows.to_vec::<f64>()?.is_empty());
     }
     Ok(())
 }

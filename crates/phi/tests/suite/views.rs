@@ -32,7 +32,7 @@ fn an_empty_range_of_rows_reads_and_writes_nothing(rig: Rig) -> Result<()> {
         assert_eq!(*none.shape(), [0, 2]);
         none.fill(&rig, 9_i32)?;
         none.copy_from(&rig, TensorView::new(&[0_i32; 0], &[0, 2])?)?;
-        assert_eq!(none.view().to_vec::<i32>()?, []);
+        assert!(none.view().to_vec::<i32>()?.is_empty());
     }
     assert_eq!(tensor.to_vec::<i32>()?, SIX);
     Ok(())

@@ -8,8 +8,12 @@ use super::model::{FORMS, Form, Model, Params, Spec, check};
 use super::oracle::Counters;
 use crate::suite::rig::{Rig, everywhere, on_devices};
 
-fn overflow(position: u64, value: i64) -> Result<()> {
-    Err(Error::Overflow { op: "average_accumulates", position, value })
+fn overflow(form: Form, position: u64, value: i64) -> Result<()> {
+    let op = match form {
+        Form::OneByOne => "average_accumulates",
+        Form::List => "average_accumulates_list",
+    };
+    Err(Error::Overflow { op, position, value })
 }
 
 fn spec(counters: Counters) -> Spec {
@@ -33,7 +37,11 @@ fn a_counter_or_a_window_past_i64(rig: Rig) {
         for form in FORMS {
             let mut model = Model::new(&rig, form, &[spec(counters)], window(rate));
             let params = Params::new(&rig, &[spec(counters)], 1);
-            assert_eq!(rig.verdict(model.call(&rig, &params)), overflow(0, value), "rate {rate}");
+            assert_eq!(
+                rig.verdict(model.call(&rig, &params)),
+                overflow(form, 0, value),
+                "rate {rate}"
+            );
             model.assert_as_expected();
         }
     }
@@ -52,7 +60,7 @@ fn the_first_such_tensor_of_a_list_is_named_and_no_other_changes(rig: Rig) {
         full.into_iter().for_each(|position| specs[position].counters[2] = i64::MAX);
         let mut model = Model::new(&rig, Form::List, &specs, window(0.5));
         let returned = model.call(&rig, &Params::new(&rig, &specs, 1));
-        assert_eq!(rig.verdict(returned), overflow(full[0] as u64, i64::MAX));
+        assert_eq!(rig.verdict(returned), overflow(Form::List, full[0] as u64, i64::MAX));
         model.assert_as_expected();
     }
 }
@@ -67,7 +75,7 @@ fn each_replay_reports_it_anew(rig: Rig) -> Result<()> {
         rig.verdict(rig.replay(&graph))?;
         model.expect_step(&params);
         for _ in 0..2 {
-            assert_eq!(rig.verdict(rig.replay(&graph)), overflow(0, i64::MAX));
+            assert_eq!(rig.verdict(rig.replay(&graph)), overflow(form, 0, i64::MAX));
         }
         model.assert_as_expected();
     }
