@@ -75,6 +75,16 @@ impl FakeDriver {
         state().lost.insert(device, code);
     }
 
+    /// Lets calls name the default streams 0, 1 and 2, as an engine may ask for.
+    pub fn allow_default_streams(self) {
+        state().default_streams.get_or_insert_default();
+    }
+
+    /// Takes the list of the default streams that calls have named, once that is allowed.
+    pub fn default_streams_used(self) -> Vec<usize> {
+        state().default_streams.iter_mut().flat_map(std::mem::take).collect()
+    }
+
     /// Makes any later call abort the process.
     pub fn forbid_calls(self) {
         state().is_forbidden = true;

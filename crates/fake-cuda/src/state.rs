@@ -1,6 +1,6 @@
 //! All that the driver knows, and the checks that every call passes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Write;
 use std::sync::OnceLock;
 use std::thread::ThreadId;
@@ -68,6 +68,8 @@ pub(crate) struct State {
     pub(crate) contexts: HashMap<Handle, Context>,
     pub(crate) allocations: BTreeMap<u64, Allocation>,
     pub(crate) streams: HashMap<Handle, Stream>,
+    /// The default streams that calls have named. `None` makes naming one a violation.
+    pub(crate) default_streams: Option<BTreeSet<Handle>>,
     pub(crate) events: HashMap<Handle, Event>,
     pub(crate) modules: HashMap<Handle, Module>,
     pub(crate) functions: HashMap<Handle, Function>,
@@ -94,6 +96,7 @@ impl State {
             contexts: HashMap::new(),
             allocations: BTreeMap::new(),
             streams: HashMap::new(),
+            default_streams: None,
             events: HashMap::new(),
             modules: HashMap::new(),
             functions: HashMap::new(),

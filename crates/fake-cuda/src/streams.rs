@@ -38,7 +38,13 @@ impl State {
     /// A stream of the current context.
     pub(crate) fn stream(&mut self, stream: Handle) -> Outcome<&mut Stream> {
         if DEFAULT_STREAMS.contains(&stream) {
-            self.flag("the null stream was used");
+            if let Some(used) = &mut self.default_streams {
+                used.insert(stream);
+                let context = self.context()?;
+                self.streams.insert(stream, Stream { context, flags: 0, capture: None });
+            } else {
+                self.flag("the null stream was used");
+            }
         }
         let context = self.context()?;
         self.streams.get_mut(&stream).filter(|it| it.context == context).ok_or(INVALID_HANDLE)

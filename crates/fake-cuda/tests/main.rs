@@ -8,6 +8,7 @@ mod suite {
     mod copies;
     mod devices;
     mod failures;
+    mod foreign;
     mod graphs;
     mod hip;
     mod kernels;

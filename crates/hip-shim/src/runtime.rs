@@ -97,6 +97,7 @@ functions! {
     hipStreamCreateWithFlags(stream: *mut Stream, flags: u32);
     hipStreamDestroy(stream: Stream);
     hipStreamGetFlags(stream: Stream, flags: *mut u32);
+    hipStreamIsCapturing(stream: Stream, status: *mut u32);
     hipStreamQuery(stream: Stream);
     hipStreamSynchronize(stream: Stream);
     hipStreamWaitEvent(stream: Stream, event: Event, flags: u32);

@@ -1,5 +1,6 @@
 //! A block of memory together with its in-flight state.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -8,6 +9,7 @@ use scull_platform::{Place, Result};
 
 use crate::cache::{Block, Intent};
 use crate::device_state::cache_of;
+use crate::foreign::Loan;
 use crate::order::{Uses, Writer};
 
 /// The state lives here, and not in a guard, so that `mem::forget` can only leak.
@@ -22,6 +24,9 @@ pub(crate) struct Allocation {
     pub(crate) bytes: usize,
     is_written: AtomicBool,
     is_in_graph: AtomicBool,
+    pub(crate) is_read_only: bool,
+    /// Set once an engine has a part in the memory.
+    loan: OnceLock<Box<Loan>>,
     pub(crate) writer: Writer,
     uses: Mutex<Uses>,
     gate: RwLock<()>,
@@ -52,6 +57,8 @@ impl Allocation {
             bytes,
             is_written: AtomicBool::new(false),
             is_in_graph: AtomicBool::new(false),
+            is_read_only: false,
+            loan: OnceLock::new(),
             uses: Mutex::new(Uses { reads: std::mem::take(&mut block.stamps), ..Uses::default() }),
             writer: Writer::default(),
             gate: RwLock::new(()),
@@ -66,6 +73,8 @@ impl Allocation {
             bytes,
             is_written: AtomicBool::new(true),
             is_in_graph: AtomicBool::new(false),
+            is_read_only: false,
+            loan: OnceLock::new(),
             uses: Mutex::default(),
             writer: Writer::default(),
             gate: RwLock::new(()),
@@ -102,6 +111,19 @@ impl Allocation {
         self.is_in_graph.store(true, Ordering::Release);
     }
 
+    #[inline]
+    pub(crate) fn loan(&self) -> Option<&Loan> {
+        self.loan.get().map(Box::as_ref)
+    }
+
+    pub(crate) fn lend(&self) -> &Loan {
+        self.loan.get_or_init(Box::default)
+    }
+
+    pub(crate) fn set_loan(&mut self, loan: Loan) {
+        self.loan = Box::new(loan).into();
+    }
+
     /// Gates are taken in the order of their addresses, and before any other lock.
     pub(crate) fn pass_gate(&self, writes: bool) -> GateGuard<'_> {
         if writes {
@@ -115,10 +137,14 @@ impl Allocation {
 impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
-        if let Some(mut block) = self.block.take() {
-            let mut uses = std::mem::take(self.uses.get_mut());
-            self.writer.add_reads_to(&mut uses);
-            block.stamps = uses.into_stamps();
+        let mut uses = std::mem::take(self.uses.get_mut());
+        self.writer.add_reads_to(&mut uses);
+        let stamps = match self.loan.take() {
+            None => Some(uses.into_stamps()),
+            Some(loan) => loan.end(&self.place, uses.into_stamps(), self.block.is_some()),
+        };
+        if let Some((mut block, stamps)) = self.block.take().zip(stamps) {
+            block.stamps = stamps;
             cache_of(&self.place).free(block, self.bytes);
         }
     }

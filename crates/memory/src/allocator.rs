@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use scull_platform::{Place, Result};
 
 use crate::cache::Cache;
-use crate::device_state::cache_of;
+use crate::device_state::{DeviceState, cache_of};
 
 /// Statistics and settings of the cache that a place's buffers come from.
 ///
@@ -69,7 +69,13 @@ impl Allocator {
     }
 
     /// Gives back every segment that holds no live buffer. It waits for work on those segments.
+    ///
+    /// It also waits for, and releases, the [owners](crate::ForeignMemory::with_owner) of the
+    /// device's dropped buffers.
     pub fn trim(&self) -> Result<()> {
+        if let Some(device) = self.0.owner() {
+            DeviceState::of(device).retired.release_all()?;
+        }
         self.cache().trim()
     }
 }

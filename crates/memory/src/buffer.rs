@@ -25,14 +25,14 @@ pub struct Buffer<T, P = Place> {
 
 impl<T: Pod, P: PlaceKind> Buffer<T, P> {
     #[inline]
-    fn wrap(allocation: Allocation) -> Self {
+    pub(crate) fn wrap(allocation: Allocation) -> Self {
         const { assert!(size_of::<T>() > 0, "elements must have a size") };
         const { assert!(align_of::<T>() <= ALIGNMENT, "elements may be aligned to at most 256") };
         Self { allocation: Arc::new(allocation), contents: PhantomData }
     }
 
     #[inline]
-    fn byte_count(len: usize) -> Result<usize> {
+    pub(crate) fn byte_count(len: usize) -> Result<usize> {
         len.checked_mul(size_of::<T>()).filter(|&bytes| isize::try_from(bytes).is_ok()).ok_or_else(
             || {
                 let size = size_of::<T>();
@@ -74,25 +74,6 @@ impl<T: Pod, P: PlaceKind> Buffer<T, P> {
     pub fn from_slice(place: &P, elements: &[T]) -> Result<Self> {
         let mut buffer = Self::empty(place, elements.len())?;
         buffer.copy_from(elements)?;
-        Ok(buffer)
-    }
-
-    /// Uses memory that someone else allocated, and will free.
-    ///
-    /// # Safety
-    /// `address` is the start of `len` written elements on `place`, with no work in flight on
-    /// them. They stay valid, and nothing else uses them, until every graph that captured the
-    /// buffer is dropped and a final [`synchronize`](Self::synchronize) has returned.
-    pub unsafe fn from_raw(place: &P, address: u64, len: usize) -> Result<Self> {
-        let bytes = Self::byte_count(len)?;
-        if bytes == 0 {
-            return Self::empty(place, 0);
-        }
-        if address == 0 {
-            return Err(Error::invalid("from_raw", "the address is null"));
-        }
-        let buffer = Self::wrap(Allocation::foreign(place.clone().into(), address, bytes));
-        buffer.region().cast::<T>()?;
         Ok(buffer)
     }
 

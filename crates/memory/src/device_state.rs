@@ -6,12 +6,15 @@ use scull_platform::backend::MemoryKind;
 use scull_platform::{Device, Place, ResourcePool};
 
 use crate::cache::{Cache, Source};
-use crate::order::Timeline;
+use crate::foreign::{IdleTimelines, Retired};
+use crate::order::{Lane, Timeline};
 
 pub(crate) struct DeviceState {
     memory: Cache,
     pinned: Cache,
     pub(crate) timelines: ResourcePool<Arc<Timeline>>,
+    pub(crate) foreign_timelines: IdleTimelines,
+    pub(crate) retired: Retired,
 }
 
 impl DeviceState {
@@ -30,8 +33,10 @@ impl DeviceState {
             memory: cache(MemoryKind::Device),
             pinned: cache(MemoryKind::Pinned),
             timelines: ResourcePool::new(move || {
-                Ok(Arc::new(Timeline::new(streams.lease()?, events.clone())))
+                Ok(Arc::new(Timeline::new(Lane::Pooled(streams.lease()?), events.clone())))
             }),
+            foreign_timelines: IdleTimelines::default(),
+            retired: Retired::default(),
         }
     }
 }

@@ -60,7 +60,7 @@ pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Clai
     let shared = allocation.is_in_graph().then_some(allocation);
     // A wait for device memory lends nothing, so it must not make a replay fail.
     let counted_in = shared.filter(|_| allocation.place.is_host());
-    let (claim, pending) = {
+    let (claim, mut pending) = {
         let _gate = shared.map(|allocation| allocation.pass_gate(writes));
         let uses = &mut *allocation.uses();
         if counted_in.is_some() {
@@ -70,6 +70,9 @@ pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Clai
         uses.write.iter().for_each(|write| pending.insert(write.clone()));
         (Claim { counted_in, writes, suspects: uses.suspects.clone() }, pending)
     };
+    if let Some(loan) = allocation.loan() {
+        loan.fence_into("wait", &mut pending)?;
+    }
     if (if writes { Hazard::HostWriteAfterUse } else { Hazard::HostReadAfterWrite }).is_guarded() {
         pending.wait()?;
     }

@@ -48,7 +48,22 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.owner.is_some_and(|owner| owner.is_read_only)
+    }
+
+    #[inline]
+    pub(crate) fn check_writable(&self, op: &'static str, mode: AccessMode) -> Result<()> {
+        if self.is_read_only() && mode != AccessMode::Read && self.bytes > 0 {
+            return Err(Error::invalid(op, "the memory is read-only"));
+        }
+        Ok(())
+    }
+
+    /// Every use passes here, on the host or on a stream.
+    #[inline]
     pub(crate) fn check_written(&self, op: &'static str, mode: AccessMode) -> Result<()> {
+        self.check_writable(op, mode)?;
         if self.owner.is_some_and(|owner| !owner.is_written()) && self.needs_contents(mode) {
             return Err(Error::Unwritten { op });
         }

@@ -65,6 +65,12 @@ macro_rules! shared_methods {
                 self.region.address
             }
 
+            /// Whether it is [foreign memory](crate::ForeignMemory::read_only) that refuses writes.
+            #[inline]
+            pub fn is_read_only(&self) -> bool {
+                self.region.is_read_only()
+            }
+
             /// A range of the elements.
             #[inline]
             pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {

@@ -4,14 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use scull_platform::backend::RawStream;
 use scull_platform::{Device, Error, Lease, Result};
 
 use crate::Completion;
 use crate::cache::Intent;
 use crate::device_state::DeviceState;
 use crate::fault::{Lineage, Suspects};
+use crate::foreign::Tenancy;
 use crate::graph::Capture;
-use crate::order::{Follower, StreamId, Timeline};
+use crate::order::{Follower, Stamp, StreamId, Timeline};
 
 /// A queue of work on one device. Clones are the same stream, and any thread may use it.
 ///
@@ -30,9 +32,17 @@ pub(crate) enum Target {
 }
 
 pub(crate) struct Live {
-    pub(crate) timeline: Lease<Arc<Timeline>>,
+    pub(crate) timeline: Arc<Timeline>,
     /// Held for the whole of a submission.
     pub(crate) state: Mutex<LiveState>,
+    _tenure: Tenure,
+}
+
+/// Keeps a timeline to one [`Stream`], and passes it on when dropped.
+#[allow(dead_code)]
+pub(crate) enum Tenure {
+    Pooled(Lease<Arc<Timeline>>),
+    Foreign(Tenancy),
 }
 
 #[derive(Default)]
@@ -50,6 +60,22 @@ impl Live {
         suspects.set(&state.lineage, count);
         (count, suspects)
     }
+
+    /// A stamp for all that is on the driver's stream now, whoever put it there.
+    pub(crate) fn fence(&self, op: &'static str) -> Result<Stamp> {
+        let _state = self.state.lock();
+        self.timeline.check_runs(op)?;
+        let count = self.timeline.submitted() + 1;
+        self.timeline.publish(count);
+        Ok(Stamp::new(&self.timeline, count))
+    }
+
+    /// Puts all later work on the driver's stream after `stamp`.
+    pub(crate) fn follow(&self, op: &'static str, stamp: &Stamp) -> Result<()> {
+        let mut state = self.state.lock();
+        self.timeline.check_runs(op)?;
+        state.follower.follow(&self.timeline, stamp)
+    }
 }
 
 impl Stream {
@@ -57,8 +83,13 @@ impl Stream {
     pub fn new(device: impl AsRef<Device>) -> Result<Self> {
         let device = device.as_ref();
         device.check_usable()?;
-        let timeline = DeviceState::of(device).timelines.lease()?;
-        Ok(Self::with_target(device, Target::Live(Live { timeline, state: Mutex::default() })))
+        let lease = DeviceState::of(device).timelines.lease()?;
+        Ok(Self::on_timeline(device, Arc::clone(&lease), Tenure::Pooled(lease)))
+    }
+
+    pub(crate) fn on_timeline(device: &Device, timeline: Arc<Timeline>, tenure: Tenure) -> Self {
+        let live = Live { timeline, state: Mutex::default(), _tenure: tenure };
+        Self::with_target(device, Target::Live(live))
     }
 
     pub(crate) fn with_target(device: &Device, target: Target) -> Self {
@@ -77,6 +108,17 @@ impl Stream {
         matches!(self.target(), Target::Capture(_))
     }
 
+    /// The backend's stream, which is valid as long as `self`.
+    ///
+    /// Another library may put work on it. To have that work ordered on a buffer, enqueue it inside
+    /// [`submit`](Self::submit), or [share](crate::SliceMut::share_with) the buffer first.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] for the stream that [`capture`](Self::capture) lends.
+    pub fn raw(&self) -> Result<RawStream> {
+        Ok(self.live("raw")?.timeline.stream().raw())
+    }
+
     /// Blocks until all work so far is done.
     ///
     /// # Errors
@@ -85,19 +127,25 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         let live = self.live("synchronize")?;
         let (_, suspects) = live.so_far();
+        live.timeline.check_runs("synchronize")?;
         live.timeline.synchronize()?;
+        DeviceState::of(self.device()).retired.release_finished();
         suspects.report()
     }
 
     /// The end of all work so far, to block on, poll or `.await`.
     pub fn completion(&self) -> Result<Completion> {
         let live = self.live("completion")?;
+        if live.timeline.is_foreign() {
+            live.fence("completion")?;
+        }
         let (count, suspects) = live.so_far();
         Completion::new(self.device(), &live.timeline, count, suspects)
     }
 
-    /// Returns the error of an op in the work so far, if it has reached the host. It does not wait.
-    pub(crate) fn report_faults(&self) -> Result<()> {
+    /// As [`synchronize`](Self::synchronize), but it neither waits nor calls the driver: it returns
+    /// an op's error only if that has reached the host already.
+    pub fn report_faults(&self) -> Result<()> {
         self.live("wait")?.so_far().1.report()
     }
 

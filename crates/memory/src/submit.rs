@@ -9,6 +9,7 @@ use tracing::trace_span;
 
 use crate::allocation::{Allocation, GateGuard};
 use crate::fault::Lineage;
+use crate::foreign::Visit;
 use crate::order::{Hazard, Timeline};
 use crate::stream::{Live, LiveState, Target};
 use crate::{Access, Queue, Stream};
@@ -83,6 +84,7 @@ impl Drop for Ticket<'_> {
 struct Survey<'a> {
     in_graphs: SmallVec<[(&'a Allocation, bool); 4]>,
     touches_host: bool,
+    touches_loan: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -95,6 +97,7 @@ impl<'a> Survey<'a> {
                 access.region.check_written(op, access.mode)?;
             }
             survey.touches_host |= allocation.place.is_host();
+            survey.touches_loan |= allocation.loan().is_some();
             if allocation.is_in_graph() {
                 survey.in_graphs.push((allocation, access.writes()));
             }
@@ -127,10 +130,15 @@ impl Live {
         let mut survey = Survey::of(op, device, accesses)?;
         let _gates = survey.pass_gates();
         let _current = device.guard()?;
-        let timeline: &Arc<Timeline> = &self.timeline;
-        let state = &mut *self.state.lock();
+        // Before the lock, which is so released first: a visit locks other streams.
+        let mut visit =
+            survey.touches_loan.then(|| Visit::begin(op, self, accesses)).transpose()?;
+        let timeline = &self.timeline;
+        let mut locked = self.state.lock();
+        let state = &mut *locked;
+        timeline.check_runs(op)?;
         // Under the lock, so that the spans of one stream never overlap.
-        let _span = span(op, device, Some(self));
+        let span = span(op, device, Some(self));
         let count = timeline.submitted() + 1;
 
         let version = Lineage::version(&state.lineage);
@@ -150,10 +158,13 @@ impl Live {
             }
         }
         let result = outcome?;
-        if survey.touches_host {
+        if survey.touches_host || timeline.is_foreign() {
             // The host will want this buffer back, and should not wait for later work too.
+            // A foreign stream has its marker already, unless the driver failed.
             timeline.mark(count)?;
         }
+        drop((span, locked));
+        visit.as_mut().map_or(Ok(()), Visit::end)?;
         Ok(result)
     }
 }

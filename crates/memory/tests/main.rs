@@ -13,6 +13,9 @@ mod suite {
     mod failures;
     mod faults;
     mod fill;
+    mod foreign_memory;
+    mod foreign_rig;
+    mod foreign_streams;
     mod graphs;
     mod host_kernels;
     mod kernels;

@@ -30,6 +30,7 @@ pub use file::{TensorFile, TensorWriter};
 pub use half::{bf16, f16};
 pub use meta::Layout;
 pub use registry::{Kernel, KernelFn, KernelKey, KernelTable, Op, Registry};
+pub use scull_memory::ForeignMemory;
 pub use scull_platform::backend::KernelBackend;
 pub use scull_platform::{Error, FileError, Result};
 pub use shape::Shape;

@@ -1,6 +1,6 @@
 //! A tensor that owns its storage.
 
-use scull_memory::Buffer;
+use scull_memory::{Buffer, ForeignMemory};
 use scull_platform::{Place, PlaceKind, Result};
 
 use crate::meta::{Meta, meta_getters};
@@ -77,6 +77,25 @@ impl DenseTensor {
             meta: Meta::over(T::DTYPE, shape, storage.view().address(), storage.len())?,
             storage,
         })
+    }
+
+    /// Uses memory that someone else allocated, with no copy. `memory` is an address, or a
+    /// [`ForeignMemory`] that also names a stream, an owner, or that it is read-only.
+    ///
+    /// The elements are dense and row-major. They need only the alignment of their type.
+    ///
+    /// # Safety
+    /// As for [`Buffer::from_raw`], for all the elements of `shape`.
+    pub unsafe fn from_raw(
+        place: &Place,
+        memory: impl Into<ForeignMemory>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
+        let bytes = Meta::new(dtype, shape)?.bytes()?;
+        // SAFETY: the caller vouches for these bytes.
+        let storage = unsafe { Buffer::<u8>::from_raw(place, memory, bytes) }?;
+        Ok(Self { meta: Meta::over(dtype, shape, storage.view().address(), bytes)?, storage })
     }
 
     /// Gives up the storage, with no copy.

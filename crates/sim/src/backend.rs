@@ -131,6 +131,12 @@ unsafe impl Backend for SimBackend {
         })
     }
 
+    unsafe fn is_capturing(&self, stream: RawStream) -> Result<bool> {
+        self.0.call(Call::IsCapturing, stream.device, |state, op| {
+            state.streams.live(op, stream).map(|stream| stream.capture.is_some())
+        })
+    }
+
     unsafe fn query_stream(&self, stream: RawStream) -> Result<bool> {
         self.0.query(&self.work_on(Call::QueryStream, stream)?)
     }

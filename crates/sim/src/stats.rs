@@ -33,6 +33,7 @@ calls! {
     CreateStream = create_stream,
     DestroyStream = destroy_stream,
     IsNonBlocking = is_non_blocking,
+    IsCapturing = is_capturing,
     QueryStream = query_stream,
     SynchronizeStream = synchronize_stream,
     CreateEvent = create_event,

@@ -64,6 +64,7 @@ entry_points! {
         hipStreamCreateWithFlags(stream: Out<Handle>, flags: u32) => create_stream;
         hipStreamDestroy(stream: Handle) => hip_destroy_stream;
         hipStreamGetFlags(stream: Handle, flags: Out<u32>) => stream_flags;
+        hipStreamIsCapturing(stream: Handle, status: Out<u32>) => capture_status;
         hipStreamQuery(stream: Handle) => hip_query_stream;
         hipStreamSynchronize(stream: Handle) => hip_await_stream;
         hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32) => wait_event;

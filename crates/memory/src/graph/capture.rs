@@ -89,7 +89,10 @@ impl Capture {
         accesses: &[Access<'_>],
         work: impl FnOnce(&mut Queue<'_>) -> Result<R>,
     ) -> Result<R> {
-        accesses.iter().try_for_each(|access| access.check_reachable(op, device))?;
+        for access in accesses {
+            access.check_reachable(op, device)?;
+            access.region.check_writable(op, access.mode)?;
+        }
         let _current = device.guard()?;
         let mut recording = self.0.lock();
         let recording = recording.as_mut().ok_or_else(has_ended)?;

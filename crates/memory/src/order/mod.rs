@@ -8,6 +8,6 @@ mod writer;
 
 pub(crate) use hazard::Hazard;
 pub(crate) use stamp::{Stamp, Stamps};
-pub(crate) use timeline::{Follower, Timeline};
+pub(crate) use timeline::{Follower, Lane, Timeline};
 pub(crate) use uses::Uses;
 pub(crate) use writer::{StreamId, Writer};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use scull_platform::{DeviceEvent, DeviceStream, Lease, ResourcePool, Result};
+use scull_platform::{DeviceEvent, DeviceStream, Error, Lease, ResourcePool, Result};
 use smallvec::SmallVec;
 
 use super::Stamp;
@@ -22,11 +22,17 @@ struct Marker {
     event: SharedEvent,
 }
 
+pub(crate) enum Lane {
+    Pooled(Lease<DeviceStream>),
+    /// It may be gone once a call has returned, so each submission records its marker at once.
+    Foreign(DeviceStream),
+}
+
 /// It stays with its driver stream from one user to the next, so a stamp never outlives it and
 /// a buffer never holds more stamps than there are streams.
 pub(crate) struct Timeline {
     id: u64,
-    stream: Lease<DeviceStream>,
+    lane: Lane,
     events: ResourcePool<DeviceEvent>,
     submitted: AtomicU64,
     /// A lower bound, raised whenever the host learns more.
@@ -37,11 +43,11 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub(crate) fn new(stream: Lease<DeviceStream>, events: ResourcePool<DeviceEvent>) -> Self {
+    pub(crate) fn new(lane: Lane, events: ResourcePool<DeviceEvent>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            stream,
+            lane,
             events,
             submitted: AtomicU64::new(0),
             completed: AtomicU64::new(0),
@@ -50,9 +56,27 @@ impl Timeline {
         }
     }
 
+    /// Only for a call that was given the [`Stream`](crate::Stream), and not just a stamp.
     #[inline]
     pub(crate) fn stream(&self) -> &DeviceStream {
-        &self.stream
+        match &self.lane {
+            Lane::Pooled(stream) => stream,
+            Lane::Foreign(stream) => stream,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self.lane, Lane::Foreign(_))
+    }
+
+    /// Work that an engine captured would run at times that no stamp describes.
+    #[inline]
+    pub(crate) fn check_runs(&self, op: &'static str) -> Result<()> {
+        if self.is_foreign() && self.stream().is_capturing()? {
+            return Err(Error::unsupported(op, "the stream's owner is capturing a graph on it"));
+        }
+        Ok(())
     }
 
     #[inline]
@@ -63,7 +87,22 @@ impl Timeline {
     /// Says that submission `count` is wholly on the stream. Only one thread submits at a time.
     #[inline]
     pub(crate) fn publish(&self, count: u64) {
+        if self.is_foreign() {
+            self.seal(count);
+        }
         self.submitted.store(count, Ordering::Release);
+    }
+
+    /// Records the marker now. Failing that it waits, so that nobody will need one.
+    #[inline(never)]
+    fn seal(&self, count: u64) {
+        let recorded = self.record(&mut self.markers.lock(), count).map(drop);
+        if let Err(error) = recorded {
+            tracing::warn!(%error, "could not record an event on a foreign stream");
+            if self.stream().synchronize().is_ok() {
+                self.completed.fetch_max(count, Ordering::AcqRel);
+            }
+        }
     }
 
     /// Answers with no driver call.
@@ -96,7 +135,7 @@ impl Timeline {
     /// Waits for all work so far, with no event.
     pub(crate) fn synchronize(&self) -> Result<()> {
         let count = self.submitted();
-        self.stream.synchronize()?;
+        self.stream().synchronize()?;
         self.completed.fetch_max(count, Ordering::AcqRel);
         Ok(())
     }
@@ -112,6 +151,17 @@ impl Timeline {
         if let Some(found) = markers.get(markers.partition_point(|marker| marker.count < count)) {
             return Ok((found.count, Arc::clone(&found.event)));
         }
+        if self.is_foreign() {
+            let reason = "the driver failed to mark the end of some work on a foreign stream";
+            return Err(Error::unsupported("wait", reason));
+        }
+        // Read before the record, which may then cover more but never less.
+        let covered = self.submitted();
+        debug_assert!(covered >= count, "a stamp was seen before its work was submitted");
+        Ok((covered, Arc::clone(self.record(&mut markers, covered)?)))
+    }
+
+    fn record<'m>(&self, markers: &'m mut VecDeque<Marker>, count: u64) -> Result<&'m SharedEvent> {
         let is_full = markers.len() >= MAX_MARKERS;
         let oldest = markers.pop_front_if(|oldest| is_full || self.is_known_done(oldest.count));
         let event = match oldest {
@@ -119,12 +169,19 @@ impl Timeline {
             Some(Marker { event, .. }) if Arc::strong_count(&event) == 1 => event,
             _ => Arc::new(self.events.lease()?),
         };
-        // Read before the record, which may then cover more but never less.
-        let covered = self.submitted();
-        debug_assert!(covered >= count, "a stamp was seen before its work was submitted");
-        event.record(&self.stream)?;
-        markers.push_back(Marker { count: covered, event: Arc::clone(&event) });
-        Ok((covered, event))
+        event.record(self.stream())?;
+        markers.push_back(Marker { count, event });
+        Ok(&markers[markers.len() - 1].event)
+    }
+
+    /// A handle may have passed to a new stream, which knows nothing of the old one's work.
+    pub(crate) fn resume(&self, op: &'static str) -> Result<()> {
+        let count = self.submitted();
+        if self.is_known_done(count) {
+            return Ok(());
+        }
+        self.check_runs(op)?;
+        self.stream().wait_event(&self.marker(count)?.1)
     }
 }
 
@@ -145,7 +202,7 @@ impl Follower {
             return Ok(());
         }
         let (covered, event) = stamp.timeline.marker(stamp.count)?;
-        own.stream.wait_event(&event)?;
+        own.stream().wait_event(&event)?;
         self.0.retain(|(id, _)| *id != other);
         self.0.push((other, covered));
         Ok(())

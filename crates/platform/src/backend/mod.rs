@@ -95,6 +95,18 @@ pub unsafe trait Backend: Debug + Send + Sync + 'static {
         Ok(true)
     }
 
+    /// Whether the stream is recording a graph, and runs nothing. It is asked before each use of a
+    /// stream that another library made.
+    unsafe fn is_capturing(&self, _stream: RawStream) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// For a handle that names a different stream on each thread: a stream that any thread can
+    /// name, and whose work is in order with the work of all of those.
+    fn stand_in_for(&self, _stream: RawStream) -> Option<RawStream> {
+        None
+    }
+
     /// Whether all work on the stream is done.
     unsafe fn query_stream(&self, stream: RawStream) -> Result<bool>;
 

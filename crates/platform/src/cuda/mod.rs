@@ -39,6 +39,7 @@ unsafe impl Driver for Cuda {
     const OUT_OF_MEMORY: u32 = 2;
     const NOT_READY: u32 = 600;
     const STREAM_NON_BLOCKING: u32 = cust::sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+    const LEGACY_STREAM: usize = 1;
 
     fn load_failure() -> Option<&'static str> {
         scull_cuda_shim::LIBRARY.load_failure()
@@ -106,6 +107,8 @@ unsafe impl Driver for Cuda {
         create_stream(new: &mut Handle) = call!(cuStreamCreate(new, Self::STREAM_NON_BLOCKING));
         destroy_stream(stream: Handle) = call!(cuStreamDestroy_v2(stream));
         stream_flags(stream: Handle, flags: &mut u32) = call!(cuStreamGetFlags(stream, flags));
+        capture_status(stream: Handle, status: &mut u32) =
+            call!(cuStreamIsCapturing(stream, status));
         query_stream(stream: Handle) -> bool = call!(ready cuStreamQuery(stream));
         synchronize_stream(stream: Handle) = call!(cuStreamSynchronize(stream));
 

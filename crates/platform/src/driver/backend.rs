@@ -159,6 +159,18 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
         Ok(flags & D::STREAM_NON_BLOCKING != 0)
     }
 
+    unsafe fn is_capturing(&self, stream: RawStream) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: the stream is live.
+        self.on(stream.device, || unsafe { D::capture_status(stream.handle as _, &mut status) })?;
+        Ok(status != 0)
+    }
+
+    fn stand_in_for(&self, stream: RawStream) -> Option<RawStream> {
+        let legacy = RawStream { handle: D::LEGACY_STREAM, ..stream };
+        (stream.handle == D::PER_THREAD_STREAM).then_some(legacy)
+    }
+
     fn create_event(&self, device: usize) -> Result<RawEvent> {
         // SAFETY: it only stores a handle.
         let handle = self.create(device, |new| unsafe { D::create_event(new) })?;

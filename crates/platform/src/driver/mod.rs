@@ -31,6 +31,10 @@ pub(crate) unsafe trait Driver: Sized + Send + Sync + 'static {
     const OUT_OF_MEMORY: u32;
     const NOT_READY: u32;
     const STREAM_NON_BLOCKING: u32;
+    /// The default stream that all threads share.
+    const LEGACY_STREAM: usize;
+    /// The calling thread's default stream. It waits for the legacy one, which waits for it.
+    const PER_THREAD_STREAM: usize = 2;
 
     /// Why the library could not be loaded, if it could not.
     fn load_failure() -> Option<&'static str>;
@@ -55,6 +59,8 @@ pub(crate) unsafe trait Driver: Sized + Send + Sync + 'static {
     unsafe fn create_stream(stream: &mut Handle) -> Result<()>;
     unsafe fn destroy_stream(stream: Handle) -> Result<()>;
     unsafe fn stream_flags(stream: Handle, flags: &mut u32) -> Result<()>;
+    /// Stores zero if the stream is not capturing.
+    unsafe fn capture_status(stream: Handle, status: &mut u32) -> Result<()>;
     unsafe fn query_stream(stream: Handle) -> Result<bool>;
     unsafe fn synchronize_stream(stream: Handle) -> Result<()>;
 

@@ -53,6 +53,7 @@ unsafe impl Driver for Hip {
     const OUT_OF_MEMORY: u32 = hip::hipErrorOutOfMemory;
     const NOT_READY: u32 = hip::hipErrorNotReady;
     const STREAM_NON_BLOCKING: u32 = hip::hipStreamNonBlocking;
+    const LEGACY_STREAM: usize = 0;
 
     fn load_failure() -> Option<&'static str> {
         scull_hip_shim::LIBRARY.load_failure()
@@ -170,6 +171,8 @@ unsafe impl Driver for Hip {
             Self::synchronize_stream(stream).and(call!(hipStreamDestroy(stream.cast())));
         stream_flags(stream: Handle, flags: &mut u32) =
             call!(hipStreamGetFlags(stream.cast(), flags));
+        capture_status(stream: Handle, status: &mut u32) =
+            call!(hipStreamIsCapturing(stream.cast(), status));
         query_stream(stream: Handle) -> bool = call!(ready hipStreamQuery(stream.cast()));
         synchronize_stream(stream: Handle) = call!(hipStreamSynchronize(stream.cast()));
 
