@@ -31,7 +31,7 @@ fn a_default_stream_is_used_as_given_on_its_own_thread(
 
         drop(stream);
         assert_eq!(buffer.to_vec()?, [7, 7]);
-        assert_eq!(driver.default_streams_used(), []);
+        assert_eq!(driver.default_streams_used(), [0; 0]);
         assert_eq!(driver.current_context(), None);
         Ok(())
     });
@@ -59,7 +59,7 @@ fn a_foreign_stream_is_left_to_its_engine() {
         }
         copy.copy_from_on(&input, &stream)?;
         drop((input, stream));
-        assert_eq!(driver.devices_called("cuStreamDestroy_v2"), []);
+        assert_eq!(driver.devices_called("cuStreamDestroy_v2"), [0; 0]);
         // SAFETY: nothing uses it any more.
         unsafe { backend.destroy_stream(raw) }?;
         assert_eq!(copy.to_vec()?, [1, 2]);
