@@ -55,7 +55,7 @@ impl<'a> Region<'a> {
     #[inline]
     pub(crate) fn check_writable(&self, op: &'static str, mode: AccessMode) -> Result<()> {
         if self.is_read_only() && mode != AccessMode::Read && self.bytes > 0 {
-            return Err(Error::invalid(op, "the memory is read-only"));
+            return Err(Error::ReadOnly { op });
         }
         Ok(())
     }

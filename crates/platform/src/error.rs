@@ -101,6 +101,12 @@ pub enum Error {
         /// The call.
         op: &'static str,
     },
+    /// A call would write memory that its owner lent for reading only.
+    #[error("{op}: the memory is read-only: write to a copy instead")]
+    ReadOnly {
+        /// The call.
+        op: &'static str,
+    },
     /// A graph would touch pinned memory that the host has borrowed.
     #[error("{op}: the host still holds a borrow of a pinned buffer that the graph uses")]
     Borrowed {

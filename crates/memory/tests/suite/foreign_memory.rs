@@ -172,20 +172,17 @@ fn read_only_memory_refuses_every_kind_of_write() -> Result<()> {
     let on_host = Buffer::from_read_only_owner(Arc::<[u32]>::from([7; LEN])).into_any_place();
     let (source, mut on_device) = (rig.upload(&[1; LEN])?, engine.wrap(ForeignMemory::read_only)?);
     let captured = stream.capture(|capturing| on_device.view_mut().fill_on(1, capturing));
-    assert_fails!(captured, Error::InvalidArgument { .. });
-    assert_fails!(on_device.view_mut().share_with(&stream), Error::InvalidArgument { .. });
+    assert_fails!(captured, Error::ReadOnly { .. });
+    assert_fails!(on_device.view_mut().share_with(&stream), Error::ReadOnly { .. });
 
     for (mut buffer, stream) in [(on_host, None), (on_device, Some(&stream))] {
         assert!(buffer.view().is_read_only());
-        assert_fails!(buffer.slice_mut(1..)?.fill(1), Error::InvalidArgument { .. });
-        assert_fails!(buffer.copy_from(&[1; LEN]), Error::InvalidArgument { .. });
-        assert_fails!(buffer.copy_from(&source), Error::InvalidArgument { .. });
+        assert_fails!(buffer.slice_mut(1..)?.fill(1), Error::ReadOnly { .. });
+        assert_fails!(buffer.copy_from(&[1; LEN]), Error::ReadOnly { .. });
+        assert_fails!(buffer.copy_from(&source), Error::ReadOnly { .. });
         assert!(buffer.write().is_err());
         let update = [Access::update(buffer.view_mut())];
-        assert_fails!(
-            run_host_kernel("op", stream, update, |_, _| Ok(())),
-            Error::InvalidArgument { .. }
-        );
+        assert_fails!(run_host_kernel("op", stream, update, |_, _| Ok(())), Error::ReadOnly { .. });
         buffer.synchronize()?;
         assert_eq!(buffer.to_vec()?, [7; LEN]);
     }
