@@ -1,8 +1,8 @@
-//! The `average/*` workloads.
+//! The `average/*` and `ema/*` workloads.
 
 use anyhow::{Result, ensure};
-use scull_ops::{AverageState, AverageWindow, average_accumulates_list};
-use scull_phi::{DType, DenseTensor, DeviceContext};
+use scull_ops::{AverageState, AverageWindow, Ema, EmaDecay, average_accumulates_list};
+use scull_phi::{DType, DenseTensor, DeviceContext, bf16};
 
 use crate::data;
 use crate::timing::{Timing, Workload, wall_us};
@@ -13,10 +13,49 @@ const GPT2_BLOCK: [usize; 12] =
 
 pub(crate) fn workloads() -> impl Iterator<Item = Workload> {
     let gpt2 = [vec![50257 * D, 1024 * D], GPT2_BLOCK.repeat(12), vec![D, D]].concat();
-    let models = [("gpt2", gpt2), ("many", vec![4096; 2000])];
-    models.into_iter().map(|(name, sizes)| {
+    let many = vec![4096; 2000];
+    let sums = [("gpt2", gpt2.clone()), ("many", many.clone())].map(|(name, sizes)| {
         Workload::new(format!("average/{name}"), move |context| measure(context, &sizes))
-    })
+    });
+    let models = [
+        ("gpt2", DType::F32, gpt2.clone()),
+        ("gpt2_bf16", DType::BF16, gpt2),
+        ("many", DType::F32, many),
+    ];
+    sums.into_iter().chain(models.map(|(name, dtype, sizes)| {
+        Workload::new(format!("ema/{name}"), move |context| measure_ema(context, dtype, &sizes))
+    }))
+}
+
+fn measure_ema(context: &DeviceContext, dtype: DType, sizes: &[usize]) -> Result<Timing> {
+    const DECAY: f32 = 0.999;
+    let random = &mut data::generator();
+    let model = sizes.iter().enumerate().map(|(layer, &size)| {
+        Ok((format!("layers.{layer}.weight"), data::floats(context, dtype, &[size], random)?))
+    });
+    let model: Vec<(String, DenseTensor)> = model.collect::<Result<_>>()?;
+    let tensors = || model.iter().map(|(name, tensor)| (name, tensor));
+    let mut ema = Ema::new(context, tensors(), EmaDecay::new(DECAY)?)?;
+
+    for _ in 0..2 {
+        ema.step(context, tensors())?;
+    }
+    for (name, param) in tensors() {
+        let values: Vec<f32> = match dtype {
+            DType::BF16 => param.to_vec::<bf16>()?.into_iter().map(f32::from).collect(),
+            _ => param.to_vec()?,
+        };
+        let weight = (1.0 - f64::from(DECAY).powi(2)) as f32;
+        let shares = values.into_iter().map(|value| value * (1.0 - DECAY));
+        let expected = shares.map(|share| (share * DECAY + share) / weight);
+        let mut average = DenseTensor::zeros(context, DType::F32, param.shape())?;
+        ema.read_into(context, [(name, &mut average)])?;
+        ensure!(expected.eq(average.to_vec::<f32>()?), "the average of {name} is wrong");
+    }
+
+    let us = wall_us(context, 10, || ema.step(context, tensors()))?;
+    let element_bytes = dtype.size() + 2 * size_of::<f32>();
+    Ok(Timing { us, fewest_bytes: element_bytes * sizes.iter().sum::<usize>() })
 }
 
 pub(crate) fn measure(context: &DeviceContext, sizes: &[usize]) -> Result<Timing> {

@@ -9,6 +9,7 @@
 // In a folder, or Cargo would build each module as a program of its own.
 mod suite {
     mod average;
+    mod averager;
     mod data;
     mod family;
     mod guarded;

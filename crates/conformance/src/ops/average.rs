@@ -12,7 +12,7 @@ use crate::ensure_same;
 
 pub(super) const AVERAGE_ACCUMULATES: Op = Op { name: "average_accumulates", check, call, causes };
 
-const FIELDS: [&str; 6] = Accumulators::<()>::NAMES;
+pub(super) const FIELDS: [&str; 6] = Accumulators::<()>::NAMES;
 
 /// The parameter is listed twice, so that one entry is not at the start of the state.
 const LIST_LEN: usize = 2;
@@ -21,7 +21,7 @@ fn bounds(case: &Case) -> Result<(i64, i64)> {
     Ok((case.attr("min_average_window")?, case.attr("max_average_window")?))
 }
 
-fn window(case: &Case) -> Result<AverageWindow> {
+pub(super) fn window(case: &Case) -> Result<AverageWindow> {
     let (min, max) = bounds(case)?;
     Ok(AverageWindow::new(case.attr("average_window")?, min, max)?)
 }
@@ -31,7 +31,7 @@ fn initial_state(context: &DeviceContext, case: &Case) -> Result<Accumulators<De
 }
 
 /// One step's entry of a trajectory.
-fn at_step(trajectory: &DenseTensor, step: usize) -> Result<TensorView<'_>> {
+pub(super) fn at_step(trajectory: &DenseTensor, step: usize) -> Result<TensorView<'_>> {
     Ok(trajectory.view().rows(step..step + 1)?.reshape(&trajectory.shape()[1..])?)
 }
 

@@ -2,6 +2,7 @@
 
 mod average;
 mod family;
+mod model_average;
 mod scatter;
 
 use anyhow::Result;
@@ -9,7 +10,8 @@ use scull_phi::DeviceContext;
 
 use crate::case::Case;
 
-const OPS: &[Op] = &[average::AVERAGE_ACCUMULATES, scatter::SCATTER_GRAD];
+const OPS: &[Op] =
+    &[average::AVERAGE_ACCUMULATES, model_average::MODEL_AVERAGE, scatter::SCATTER_GRAD];
 
 pub(crate) struct Op {
     /// As in the reference files.

@@ -12,8 +12,7 @@ const CASES: usize = 821 + 91;
 fn assert_conforms(context: DeviceContext) {
     let report = scull_conformance::run(folder::with_every_file().path(), &[context]).unwrap();
     assert!(report.is_success(), "{report}");
-    assert_eq!(report.passed + report.skipped.values().sum::<usize>(), CASES);
-    assert!(report.skipped.keys().all(|op| op == "model_average"), "{report}");
+    assert_eq!((report.passed, report.skipped.len()), (CASES, 0), "{report}");
 }
 
 #[test]

@@ -60,8 +60,9 @@ pub fn float_bytes(dtype: DType, values: &[f64]) -> Vec<u8> {
         bytemuck::pod_collect_to_vec(&values.iter().copied().map(narrow).collect::<Vec<T>>())
     }
     match dtype {
-        DType::F16 => convert(values, f16::from_f64),
-        DType::BF16 => convert(values, bf16::from_f64),
+        // `from_f64` ignores the low bits, and so rounds some values the wrong way.
+        DType::F16 => convert(values, |value| f16::from_f32(value as f32)),
+        DType::BF16 => convert(values, |value| bf16::from_f32(value as f32)),
         DType::F32 => convert(values, |value| value as f32),
         _ => convert(values, |value| value),
     }

@@ -1,0 +1,85 @@
+//! Calls that are refused name their cause, and change nothing.
+
+use rstest_reuse::apply;
+use scull_ops::{AverageOptions, Averager, EmaDecay, ModelAverage, Treatment};
+use scull_phi::{DType, DenseTensor, Result};
+
+use super::fixture::{after, bytes_of, decay, for_both_rules, mixed, saved, window};
+use crate::suite::rig::{Rig, assert_refused, everywhere};
+
+#[apply(everywhere)]
+fn a_model_that_does_not_fit(rig: Rig) -> Result<()> {
+    let elsewhere = rig.elsewhere();
+    for (name, tensor, parts) in [
+        ("f64", DenseTensor::zeros(&rig, DType::F64, &[3, 2])?, ["shape of \"f64\"", "[3, 2]"]),
+        ("f64", DenseTensor::zeros(&rig, DType::F16, &[2, 3])?, ["type of \"f64\"", "f16"]),
+        ("f64", DenseTensor::zeros(&elsewhere, DType::F64, &[2, 3])?, ["place", "\"f64\""]),
+        ("extra", DenseTensor::zeros(&rig, DType::F64, &[2, 3])?, ["\"extra\"", "not one of"]),
+    ] {
+        let mut model = mixed(&rig, 9);
+        model.insert(name.into(), tensor);
+        let live = bytes_of(&model);
+        for_both_rules!(rule => {
+            let mut average = after(&rig, rule, 2);
+            let state = saved(&average);
+            assert_refused(average.step(&rig, &model), &parts);
+            assert_refused(average.read_into(&rig, &mut model), &parts);
+            assert_refused(average.apply(&rig, &mut model), &parts);
+            assert!(!average.is_applied());
+            assert_eq!((&bytes_of(&model), saved(&average)), (&live, state));
+        });
+    }
+    Ok(())
+}
+
+#[test]
+fn tensors_may_come_in_any_order_but_each_once() -> Result<()> {
+    let rig = Rig::cpu();
+    let (model, mut average) = (mixed(&rig, 0), after(&rig, window(), 0));
+    let all: Vec<_> = model.iter().collect();
+    let picked = |order: &[usize]| order.iter().map(|&at| all[at]).collect::<Vec<_>>();
+    assert_refused(average.step(&rig, picked(&[4, 0, 1, 3])), &["\"f32\" is missing"]);
+    assert_refused(average.step(&rig, picked(&[0, 1, 2, 3])), &["\"i64\" is missing"]);
+    for order in [[0, 1, 1, 2, 3, 4], [1, 0, 1, 2, 3, 4], [1, 1, 4, 3, 2, 0]] {
+        assert_refused(average.step(&rig, picked(&order)), &["two tensors", "\"f16\""]);
+    }
+    average.step(&rig, picked(&[3, 0, 4, 1, 2]))?;
+
+    let mut reversed = ModelAverage::new(&rig, picked(&[4, 3, 2, 1, 0]), window())?;
+    reversed.step(&rig, &model)?;
+    let expected = saved(&after(&rig, window(), 1));
+    assert_eq!([&saved(&average), &saved(&reversed)], [&expected; 2]);
+    Ok(())
+}
+
+#[test]
+fn settings_that_make_no_sense() -> Result<()> {
+    let rig = Rig::cpu();
+    let mask = DenseTensor::zeros(&rig, DType::Bool, &[1])?;
+    assert_refused(Averager::new(&rig, [("a", &mask); 2], window()), &["two tensors", "\"a\""]);
+    for (name, parts) in [("a", ["\"a\"", "bool"]), ("typo", ["\"typo\"", "not one of"])] {
+        let options = AverageOptions::new().with_treatment(name, Treatment::Average);
+        assert_refused(Averager::with_options(&rig, [("a", &mask)], window(), &options), &parts);
+    }
+    assert_refused(after(&rig, window(), 0).accumulators("i64"), &["\"i64\" is not averaged"]);
+
+    let mut ema = after(&rig, decay(), 0);
+    for wrong in [-0.1, 1.5, f32::NAN] {
+        assert_refused(EmaDecay::new(wrong), &["decay", &wrong.to_string()]);
+        assert_refused(ema.set_decay(&rig, wrong), &["decay"]);
+    }
+    assert_eq!(ema.rule(), decay());
+    Ok(())
+}
+
+#[test]
+fn a_context_on_another_place() -> Result<()> {
+    let (rig, elsewhere) = (Rig::sim(), Rig::cpu());
+    for_both_rules!(rule => {
+        let (mut average, mut model) = (after(&rig, rule, 1), mixed(&elsewhere, 0));
+        assert_refused(average.step(&elsewhere, &model), &["place of the state"]);
+        assert_refused(average.apply(&elsewhere, &mut model), &["place of the state"]);
+        assert_eq!(bytes_of(&model), bytes_of(&mixed(&elsewhere, 0)));
+    });
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! State files: ours, Paddle's, and those that must be refused.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rstest_reuse::apply;
+use scull_ops::{
+    AverageOptions, AverageRule, AverageWindow, Averager, Ema, EmaDecay, ModelAverage,
+};
+use scull_phi::{
+    DType, DenseTensor, DeviceContext, Error, TensorFile, TensorView, TensorWriter, bf16,
+};
+
+use super::fixture::{Model, after, bytes_of, decay, for_both_rules, mixed, saved, window};
+use crate::suite::rig::{Rig, assert_refused, everywhere};
+
+/// Opens a file of `tests/data`, which is embedded so that the tests run in any folder.
+macro_rules! data_file {
+    ($name:literal) => {{
+        let copy = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&copy, include_bytes!(concat!("../../data/", $name))).unwrap();
+        scull_phi::TensorFile::open(&copy).unwrap()
+    }};
+}
+pub(super) use data_file;
+
+/// Writes the state to `path`, with one tensor replaced or removed, and one entry of metadata.
+fn save_edited<R: AverageRule>(
+    average: &Averager<R>,
+    path: &Path,
+    (key, tensor): (&str, Option<DenseTensor>),
+    version: &str,
+) -> Result<()> {
+    average.save(path)?;
+    let file = TensorFile::open(path)?;
+    let (mut tensors, mut writer) = (file.read_all(&DeviceContext::cpu())?, TensorWriter::new());
+    tensors.remove(key);
+    tensors.extend(tensor.map(|tensor| (key.into(), tensor)));
+    tensors.iter().try_for_each(|(name, tensor)| writer.add(name, tensor))?;
+    file.metadata().keys().for_each(|key| writer.set_metadata(key, version));
+    Ok(writer.save(path)?)
+}
+
+/// Its values come from no generator, so that the committed files never need to change.
+fn version_1_model(context: &DeviceContext, step: u8) -> Result<Model> {
+    let value = f32::from(step);
+    Ok(Model::from([
+        ("weight".into(), DenseTensor::from_slice(context, &[2, 1], &[value, -0.5])?),
+        ("half".into(), DenseTensor::full(context, &[], bf16::from_f32(value))?),
+        ("double".into(), DenseTensor::full(context, &[1], f64::from(value))?),
+        ("batches".into(), DenseTensor::full(context, &[1], i32::from(step))?),
+    ]))
+}
+
+/// The files hold steps 1 to 3. They are never made again.
+#[apply(everywhere)]
+fn version_1_files_load_and_carry_on(rig: Rig) -> Result<()> {
+    let (model, halving) = (version_1_model(&rig, 4)?, EmaDecay::new(0.5)?);
+    let mut mean = ModelAverage::new(&rig, &model, AverageWindow::new(0., 2, 2)?)?;
+    let mut ema = Ema::new(&rig, &model, halving)?;
+    mean.load_from(&rig, &data_file!("model_average_v1.safetensors"))?;
+    ema.load_from(&rig, &data_file!("ema_v1.safetensors"))?;
+
+    let check = |averaged: Model, expected: f64, batches: i32| -> Result<()> {
+        assert_eq!(averaged["weight"].to_vec::<f32>()?, [expected as f32, -0.5]);
+        assert_eq!(averaged["half"].to_vec::<bf16>()?, [bf16::from_f64(expected)]);
+        assert_eq!(averaged["double"].to_vec::<f64>()?, [expected]);
+        assert_eq!(averaged["batches"].to_vec::<i32>()?, [batches]);
+        Ok(())
+    };
+    check(mean.read(&rig, &model)?, 2., 3)?;
+    check(ema.read(&rig, &model)?, 17. / 7., 3)?;
+    mean.step(&rig, &model)?;
+    ema.step(&rig, &model)?;
+    check(mean.read(&rig, &model)?, 3.5, 4)?;
+    check(ema.read(&rig, &model)?, 49. / 15., 4)
+}
+
+#[apply(everywhere)]
+fn paddles_state_loads_and_carries_on_with_paddles_bits(rig: Rig) -> Result<()> {
+    let rest = data_file!("paddle_rest.safetensors").read_all(&rig)?;
+    let model = |step: usize| {
+        ["weight", "bias"].map(|name| {
+            let row = rest[name].view().rows(step..step + 1).unwrap();
+            (name, row.reshape(&row.shape()[1..]).unwrap())
+        })
+    };
+    let mut average = ModelAverage::new(&rig, model(0), window())?;
+    average.load_from(&rig, &data_file!("paddle_state.safetensors"))?;
+    (0..rest["bias"].shape()[0]).try_for_each(|step| average.step(&rig, model(step)))?;
+
+    let expected = bytes_of(&rest);
+    for (name, got) in bytes_of(&average.read(&rig, model(0))?) {
+        assert_eq!(got, expected[&format!("applied/{name}")], "{name}");
+    }
+    let folder = tempfile::tempdir()?;
+    average.save(folder.path().join("ours"))?;
+    let ours = TensorFile::open(folder.path().join("ours"))?.read_all(&rig)?;
+    assert_eq!(ours.len(), 12);
+    for (key, got) in bytes_of(&ours) {
+        assert_eq!((&got, ours[&key].shape()), (&expected[&key], rest[&key].shape()), "{key}");
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn both_states_and_the_weights_can_share_a_file(rig: Rig) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (model, mean, ema) = (mixed(&rig, 9), after(&rig, window(), 4), after(&rig, decay(), 5));
+    let mut writer = TensorWriter::new();
+    model.iter().try_for_each(|(name, tensor)| writer.add(name, tensor))?;
+    mean.add_to(&mut writer)?;
+    ema.add_to(&mut writer)?;
+    writer.save(folder.path().join("all"))?;
+
+    let file = TensorFile::open(folder.path().join("all"))?;
+    let on_host = AverageOptions::new().with_host_state(true);
+    let mut loaded_mean = ModelAverage::with_options(&rig, &model, window(), &on_host)?;
+    let mut loaded_ema = Ema::with_options(&rig, &model, decay(), &on_host)?;
+    loaded_mean.load_from(&rig, &file)?;
+    loaded_ema.load_from(&rig, &file)?;
+    assert_eq!([saved(&loaded_mean), saved(&loaded_ema)], [saved(&mean), saved(&ema)]);
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a_file_that_does_not_fit_is_named_and_changes_nothing(rig: Rig) -> Result<()> {
+    let (folder, cpu) = (tempfile::tempdir()?, DeviceContext::cpu());
+    let path = folder.path().join("state");
+    let zeros = |dtype, shape: &[usize]| DenseTensor::zeros(&cpu, dtype, shape).ok();
+    let mut keys =
+        [["i64_copy_0", "i64_num_updates_0"], ["i64_ema_latest_0", "@EMA_STEP_COUNTER@"]]
+            .into_iter();
+    for_both_rules!(rule => {
+        let [last, counter] = keys.next().unwrap();
+        let (other, mut average) = (after(&rig, rule, 7), after(&rig, rule, 2));
+        let state = saved(&average);
+        for (edit, version, parts) in [
+            ((last, None), "1", [last, "no tensor"]),
+            ((last, zeros(DType::I64, &[3, 2])), "1", [last, "[3, 2]"]),
+            ((last, zeros(DType::I32, &[2, 3])), "1", [last, "i32"]),
+            ((counter, DenseTensor::full(&cpu, &[1], -3_i64).ok()), "1", [counter, "-3"]),
+            (("", None), "2", ["version is 2", "newer"]),
+        ] {
+            save_edited(&other, &path, edit, version)?;
+            assert_refused(average.load(&rig, &path), &parts);
+        }
+        let whole = saved(&other);
+        std::fs::write(&path, &whole[..whole.len() - 1])?;
+        assert_refused(average.load(&rig, &path), &["cut off"]);
+        assert_eq!(saved(&average), state);
+    });
+
+    let mut ema = after(&rig, decay(), 1);
+    let product = ("@EMA_DECAY_PRODUCT@", DenseTensor::full(&cpu, &[1], f64::NAN).ok());
+    save_edited(&ema, &path, product, "1")?;
+    assert_refused(ema.load(&rig, &path), &["@EMA_DECAY_PRODUCT@", "NaN"]);
+    after(&rig, window(), 1).save(&path)?;
+    assert_refused(ema.load(&rig, &path), &["ModelAverage, not Ema"]);
+    Ok(())
+}
+
+#[apply(everywhere)]
+fn a_step_counter_at_its_end_stops_the_ema(rig: Rig) -> Result<()> {
+    let (folder, mut ema) = (tempfile::tempdir()?, after(&rig, decay(), 2));
+    let path = folder.path().join("state");
+    let full = TensorView::new(&[i64::MAX], &[1])?.copy_to(&DeviceContext::cpu())?;
+    save_edited(&ema, &path, ("@EMA_STEP_COUNTER@", Some(full)), "1")?;
+    ema.load(&rig, &path)?;
+    let overflow = Error::Overflow { op: "ema", position: 0, value: i64::MAX };
+    assert_eq!(rig.verdict(ema.step(&rig, &mixed(&rig, 5))), Err(overflow));
+    assert_eq!(saved(&ema), std::fs::read(path)?);
+    Ok(())
+}
