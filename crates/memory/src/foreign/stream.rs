@@ -70,7 +70,7 @@ impl Stream {
     /// - `handle` is a stream of `device`. With CUDA, it belongs to the device's primary context.
     /// - It is not destroyed, and no capture begins on it, during a call that uses the result. A
     ///   buffer [shared](crate::ForeignMemory::shared_with) with it uses it in each of its own
-    ///   calls, and when dropped. Dropping the `Stream` itself is no use.
+    ///   calls, and when dropped. Dropping the `Stream` does not use it.
     pub unsafe fn from_raw(device: impl AsRef<Device>, handle: usize) -> Result<Self> {
         // SAFETY: the contract is the same.
         unsafe { Self::foreign(device.as_ref(), handle, None) }

@@ -13,12 +13,12 @@ use scull_platform::Cpu;
 use scull_sim::Sim;
 
 use super::foreign_rig::{Drops, Engine, LEN};
-use super::rig::{Rig, assert_fails, real, real_alone, simulated, stall};
+use super::rig::{Rig, assert_fails, real_alone, simulated, stall};
 
 #[rstest]
 #[case::sim(simulated())]
 #[ignore = "needs a GPU"]
-#[case::gpu(real())]
+#[case::gpu(real_alone())]
 fn shared_memory_is_in_order_on_any_stream(
     #[case] rig: Rig,
     #[values(false, true)] is_sculls: bool,

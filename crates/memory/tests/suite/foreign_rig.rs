@@ -1,4 +1,6 @@
 //! An engine that has a stream and memory of its own, and calls the backend with no ordering.
+//!
+//! Its frees wait for the whole GPU, so its tests run there alone.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

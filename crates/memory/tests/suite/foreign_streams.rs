@@ -6,12 +6,12 @@ use scull_memory::{Access, Allocator, Buffer, Error, Stream, StreamCopyFrom, run
 use scull_sim::{Call, Sim};
 
 use super::foreign_rig::{Drops, Engine, LEN};
-use super::rig::{MIB, Rig, assert_fails, event_calls, pattern, real, simulated};
+use super::rig::{MIB, Rig, assert_fails, event_calls, pattern, real_alone, simulated};
 
 #[rstest]
 #[case::sim(simulated())]
 #[ignore = "needs a GPU"]
-#[case::gpu(real())]
+#[case::gpu(real_alone())]
 fn stamps_outlive_the_engines_stream(#[case] rig: Rig) -> Result<()> {
     let mut engine = Engine::new(&rig.device)?;
     let (stream, mut buffer) = (engine.wrap_stream()?, rig.upload(&[1; LEN])?);
@@ -36,7 +36,7 @@ fn stamps_outlive_the_engines_stream(#[case] rig: Rig) -> Result<()> {
 #[case::per_thread(2)]
 #[ignore = "needs a GPU"]
 fn a_default_stream_of_the_gpu_works_from_any_thread(#[case] handle: usize) -> Result<()> {
-    let rig = real();
+    let rig = real_alone();
     let engine = Engine::on(&rig.device, handle)?;
     let stream = engine.wrap_stream()?;
     let mut theirs = engine.wrap(|memory| memory.shared_with(&stream))?;
@@ -142,7 +142,7 @@ fn an_ops_error_comes_back_with_no_wait_once_the_engine_has_waited() -> Result<(
 #[rstest]
 #[case::sim(simulated())]
 #[ignore = "needs a GPU"]
-#[case::gpu(real())]
+#[case::gpu(real_alone())]
 fn the_engines_capture_is_refused_and_sculls_own_works(#[case] rig: Rig) -> Result<()> {
     let (engine, backend) = (Engine::new(&rig.device)?, rig.device.backend());
     let (stream, other) = (engine.wrap_stream()?, rig.stream()?);

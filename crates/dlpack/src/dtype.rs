@@ -1,0 +1,28 @@
+//! Element types, both ways.
+
+use scull_phi::{DType, Error, Result};
+
+use crate::sys::DLDataType;
+
+pub(crate) fn to_dlpack(dtype: DType) -> Option<DLDataType> {
+    let code = match dtype {
+        DType::Bool => DLDataType::BOOL,
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 => DLDataType::UINT,
+        DType::I8 | DType::I16 | DType::I32 | DType::I64 => DLDataType::INT,
+        DType::F16 | DType::F32 | DType::F64 => DLDataType::FLOAT,
+        DType::BF16 => DLDataType::BFLOAT,
+        _ => return None,
+    };
+    Some(DLDataType { code, bits: u8::try_from(dtype.size() * 8).ok()?, lanes: 1 })
+}
+
+pub(crate) fn from_dlpack(op: &'static str, given: DLDataType) -> Result<DType> {
+    let DLDataType { code, bits, lanes } = given;
+    if lanes != 1 {
+        return Err(Error::unsupported(op, format_args!("an element has {lanes} lanes, not one")));
+    }
+    DType::ALL.iter().copied().find(|&dtype| to_dlpack(dtype) == Some(given)).ok_or_else(|| {
+        let reason = format_args!("Scull has no element type with code {code} and {bits} bits");
+        Error::unsupported(op, reason)
+    })
+}

@@ -1,0 +1,38 @@
+//! DLPack 1.x for Scull: tensors to and from NumPy, PyTorch and others, with no copy.
+//!
+//! [`import`] and [`export`] take and give the pointer that a Python capsule holds. The crate does
+//! not link Python. The other functions are the parts of its protocol:
+//!
+//! | In Python | Here |
+//! | --- | --- |
+//! | The `stream` to pass to another library's `__dlpack__` | [`stream_argument`] |
+//! | The `stream` passed to your `__dlpack__` | [`Consumer::from_stream_argument`] |
+//! | The result of your `__dlpack_device__` | [`device_of`] |
+//!
+//! ```
+//! use scull_dlpack::{Consumer, export, import};
+//! use scull_phi::{DenseTensor, DeviceContext};
+//!
+//! let context = DeviceContext::cpu();
+//! let tensor = DenseTensor::from_slice(&context, &[2, 2], &[1_i32, 2, 3, 4])?;
+//! let managed = export(tensor, &Consumer::Host)?;
+//!
+//! // SAFETY: the pointer is a managed tensor that nothing else uses.
+//! let tensor = unsafe { import(&context, managed.as_ptr()) }?;
+//! assert_eq!(tensor.to_vec::<i32>()?, [1, 2, 3, 4]);
+//! # Ok::<(), scull_phi::Error>(())
+//! ```
+
+mod consumer;
+mod device;
+mod dtype;
+mod export;
+mod import;
+mod refused;
+pub mod sys;
+
+pub use consumer::Consumer;
+pub use device::{device_of, stream_argument};
+pub use export::{export, export_legacy, export_read_only};
+pub use import::{import, import_legacy};
+pub use refused::ExportError;
