@@ -116,3 +116,20 @@ fn a_failed_set_shape_changes_nothing() -> Result<()> {
     assert_eq!(*tensor.shape(), [3, 2]);
     Ok(())
 }
+
+#[test]
+fn a_foreign_tensor_needs_only_the_alignment_of_its_type() -> Result<()> {
+    let context = DeviceContext::cpu();
+    let owner = DenseTensor::from_slice(&context, &[5], &[0_i16, 1, 2, 3, 4])?;
+    let wrap = |offset, dtype, shape: &[usize]| {
+        let memory = scull_phi::ForeignMemory::new(owner.view().into_bytes().address() + offset);
+        // SAFETY: each shape that is taken lies within `owner`, which nothing writes.
+        unsafe { DenseTensor::from_raw(context.place(), memory.read_only(), dtype, shape) }
+    };
+    let mut tensor = wrap(2, DType::I16, &[2, 2])?;
+    assert_eq!(tensor.view().rows(1..2)?.to_vec::<i16>()?, [3, 4]);
+    assert!(matches!(tensor.fill(&context, 0_i16), Err(Error::ReadOnly { .. })));
+    assert!(matches!(wrap(2, DType::I32, &[2]), Err(Error::InvalidArgument { .. })));
+    assert!(matches!(wrap(0, DType::I64, &[1 << 62]), Err(Error::InvalidArgument { .. })));
+    Ok(())
+}
