@@ -35,13 +35,12 @@ pub(crate) struct Live {
     pub(crate) timeline: Arc<Timeline>,
     /// Held for the whole of a submission.
     pub(crate) state: Mutex<LiveState>,
-    _tenure: Tenure,
+    pub(crate) tenure: Tenure,
 }
 
 /// Keeps a timeline to one [`Stream`], and passes it on when dropped.
-#[allow(dead_code)]
 pub(crate) enum Tenure {
-    Pooled(Lease<Arc<Timeline>>),
+    Pooled(#[allow(dead_code)] Lease<Arc<Timeline>>),
     Foreign(Tenancy),
 }
 
@@ -88,7 +87,7 @@ impl Stream {
     }
 
     pub(crate) fn on_timeline(device: &Device, timeline: Arc<Timeline>, tenure: Tenure) -> Self {
-        let live = Live { timeline, state: Mutex::default(), _tenure: tenure };
+        let live = Live { timeline, state: Mutex::default(), tenure };
         Self::with_target(device, Target::Live(live))
     }
 

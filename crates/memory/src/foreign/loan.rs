@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Owner;
 use crate::device_state::DeviceState;
 use crate::order::{Stamp, Stamps};
-use crate::stream::{Live, Target};
+use crate::stream::{Live, Target, Tenure};
 use crate::{Access, Stream};
 
 type Streams = SmallVec<[Stream; 1]>;
@@ -26,14 +26,24 @@ fn runs_on(stream: &Stream, live: &Live) -> bool {
     matches!(stream.target(), Target::Live(own) if std::ptr::eq(own, live))
 }
 
+fn stands_for(stream: &Stream, live: &Live) -> bool {
+    match (stream.target(), &live.tenure) {
+        (Target::Live(Live { tenure: Tenure::Foreign(known), .. }), Tenure::Foreign(new)) => {
+            new.adds_nothing_to(known) || runs_on(stream, live)
+        }
+        _ => runs_on(stream, live),
+    }
+}
+
 impl Loan {
     pub(super) fn new(stream: Option<Stream>, owner: Option<Owner>) -> Self {
         Self { streams: Mutex::new(stream.into_iter().collect()), owner }
     }
 
+    /// A handle that is wrapped anew for each loan must not make the list grow.
     pub(super) fn add(&self, stream: &Stream, live: &Live) {
         let mut streams = self.streams.lock();
-        if !streams.iter().any(|known| runs_on(known, live)) {
+        if !streams.iter().any(|known| stands_for(known, live)) {
             streams.push(stream.clone());
         }
     }

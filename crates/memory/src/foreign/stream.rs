@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
+use scull_platform::backend::RawStream;
 use scull_platform::{Device, DeviceStream, Result};
 
 use super::Owner;
@@ -15,8 +16,8 @@ use crate::stream::Tenure;
 /// Past this many idle timelines, those whose work is done are forgotten.
 const MANY_IDLE: usize = 8;
 
-/// One handle may name a different stream on each thread.
-type Key = (usize, ThreadId);
+/// A handle, and the thread if it names a different stream on each.
+type Key = (usize, Option<ThreadId>);
 
 /// The timelines of foreign streams that no [`Stream`] has now.
 ///
@@ -44,7 +45,14 @@ pub(crate) struct Tenancy {
     device: Device,
     key: Key,
     timeline: Arc<Timeline>,
-    _owner: Option<Owner>,
+    owner: Option<Owner>,
+}
+
+impl Tenancy {
+    /// Whether it keeps nothing alive that `other` does not.
+    pub(super) fn adds_nothing_to(&self, other: &Self) -> bool {
+        self.owner.is_none() && self.key == other.key && self.device == other.device
+    }
 }
 
 impl Drop for Tenancy {
@@ -95,7 +103,8 @@ impl Stream {
     /// As for [`from_raw`](Self::from_raw).
     unsafe fn foreign(device: &Device, handle: usize, owner: Option<Owner>) -> Result<Self> {
         device.check_usable()?;
-        let key = (handle, thread::current().id());
+        let stand_in = device.backend().stand_in_for(RawStream { device: device.number(), handle });
+        let key = (handle, stand_in.map(|_| thread::current().id()));
         let timeline = DeviceState::of(device).foreign_timelines.take(key).unwrap_or_else(|| {
             // SAFETY: a timeline uses a foreign stream only in calls that were given the `Stream`.
             let stream = unsafe { DeviceStream::from_raw(device, handle) };
@@ -103,7 +112,7 @@ impl Stream {
         });
         timeline.resume("from_raw")?;
         let tenancy =
-            Tenancy { device: device.clone(), key, timeline: Arc::clone(&timeline), _owner: owner };
+            Tenancy { device: device.clone(), key, timeline: Arc::clone(&timeline), owner };
         Ok(Self::on_timeline(device, timeline, Tenure::Foreign(tenancy)))
     }
 }

@@ -10,7 +10,7 @@ use scull_memory::{
     run_host_kernel,
 };
 use scull_platform::Cpu;
-use scull_sim::Sim;
+use scull_sim::{Call, Sim};
 
 use super::foreign_rig::{Drops, Engine, LEN};
 use super::rig::{Rig, assert_fails, real_alone, simulated, stall};
@@ -89,6 +89,21 @@ fn a_shared_block_is_reused_only_after_the_engines_work(#[case] rig: Rig) -> Res
     drop(heirs);
     Allocator::of(rig.place()).trim()?;
     engine.finish()?;
+    rig.check()
+}
+
+#[test]
+fn sharing_again_with_one_handle_adds_no_cost() -> Result<()> {
+    let sim = Sim::new(0);
+    let rig = Rig::from(sim.clone());
+    let (engine, mut buffer) = (Engine::new(&rig.device)?, rig.upload(&[1; LEN])?);
+    for _ in 0..50 {
+        buffer.view().share_with(&engine.wrap_stream()?)?;
+    }
+    let before = sim.stats().calls(Call::RecordEvent);
+    buffer.view_mut().fill_on(2, &rig.stream()?)?;
+    assert_eq!(sim.stats().calls(Call::RecordEvent) - before, 2);
+    assert_eq!(engine.read(buffer.view().address())?, [2; LEN]);
     rig.check()
 }
 
