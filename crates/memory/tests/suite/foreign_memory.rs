@@ -10,6 +10,7 @@ use scull_memory::{
     run_host_kernel,
 };
 use scull_platform::Cpu;
+use scull_platform::backend::{MemoryKind, Pointer};
 use scull_sim::{Call, Sim};
 
 use super::foreign_rig::{Drops, Engine, LEN};
@@ -89,6 +90,20 @@ fn a_shared_block_is_reused_only_after_the_engines_work(#[case] rig: Rig) -> Res
     drop(heirs);
     Allocator::of(rig.place()).trim()?;
     engine.finish()?;
+    rig.check()
+}
+
+#[test]
+fn the_host_waits_for_the_engines_work_on_shared_pinned_memory() -> Result<()> {
+    let rig = simulated();
+    let (engine, mut pinned) = (Engine::new(&rig.device)?, Buffer::zeros(&rig.pinned(), LEN)?);
+    let address = pinned.view_mut().share_with(&engine.wrap_stream()?)?;
+    engine.fill(engine.words, 3)?;
+    let from = Pointer { device: 0, kind: MemoryKind::Device, address: engine.words };
+    let to = Pointer { kind: MemoryKind::Pinned, address, ..from };
+    // SAFETY: both hold `LEN` words, and the buffer is shared with this stream.
+    unsafe { rig.device.backend().copy(engine.stream, to, from, 4 * LEN) }?;
+    assert_eq!(*pinned.read()?, [3_u32; LEN]);
     rig.check()
 }
 
