@@ -21,6 +21,8 @@ enum Set {
     Testing,
     /// The kernels of the runtime benchmarks
     Bench,
+    /// The loss kernel of train-words
+    TrainWords,
 }
 
 impl Set {
@@ -29,6 +31,7 @@ impl Set {
             Self::Ops => ("kernels", "crates/ops/cubins"),
             Self::Testing => ("kernels/testing", "crates/memory/tests/cubins"),
             Self::Bench => ("kernels/bench", "crates/bench/cubins"),
+            Self::TrainWords => ("crates/train-words/kernels", "crates/train-words/cubins"),
         }
     }
 }

@@ -1,0 +1,82 @@
+//! The examples of each step, packed for one upload.
+
+use scull_phi::{DType, Result, TensorView};
+
+use crate::corpus::Corpus;
+use crate::loss::{ROWS, WINDOW};
+use crate::options::Settings;
+use crate::random::{Purpose, Random};
+use crate::table::Table;
+
+/// The masked place of a window.
+pub(crate) const MIDDLE: usize = WINDOW / 2;
+
+/// A packed batch, as the two tensors that it holds.
+pub(crate) struct Batch<'a> {
+    /// The table's row for each row of each example, and then the mask's for each example.
+    pub(crate) ids: TensorView<'a>,
+    /// What turns the gradient of each row of each example into its change.
+    pub(crate) scales: TensorView<'a>,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn unpack(packed: TensorView<'a>) -> Result<Self> {
+        let rows = packed.len() / (2 * ROWS + 1) * ROWS;
+        let scales = packed.rows(0..rows)?.into_bytes();
+        Ok(Self {
+            scales: TensorView::from_bytes(scales, DType::F32, &[rows])?,
+            ids: packed.rows(rows..packed.len())?,
+        })
+    }
+}
+
+/// One rank's batches. Each depends only on the seed, the step and the rank.
+pub(crate) struct Batches<'a> {
+    text: &'a [u32],
+    table: Table,
+    settings: Settings,
+    rank: usize,
+    /// By word, and then the mask's.
+    scales: Vec<f32>,
+}
+
+impl<'a> Batches<'a> {
+    pub(crate) fn new(corpus: &'a Corpus, settings: Settings, rank: usize, ranks: usize) -> Self {
+        // A step adds up all the gradients of a row, so at one rate frequent words would overshoot.
+        let scale = |frequency: &f64| {
+            let uses = frequency * f64::from(settings.batch) * ranks as f64;
+            -settings.learning_rate / (1. + uses) as f32
+        };
+        let scales = corpus.frequencies.iter().chain(&[1.]).map(scale).collect();
+        let table = Table { words: corpus.words.len() };
+        Self { text: &corpus.training, table, settings, rank, scales }
+    }
+
+    pub(crate) fn packed_len(&self) -> usize {
+        self.settings.batch as usize * (2 * ROWS + 1)
+    }
+
+    pub(crate) fn pack(&self, step: u64, packed: &mut [i32]) {
+        let mut random = Random::new(Purpose::Batch, &[self.settings.seed, step, self.rank as u64]);
+        let rows = self.settings.batch as usize * ROWS;
+        let (scales, ids) = packed.split_at_mut(rows);
+        let (ids, masks) = ids.split_at_mut(rows);
+        masks.fill(self.table.mask() as i32);
+        let scales: &mut [[f32; ROWS]] = bytemuck::cast_slice_mut(scales);
+        for (ids, scales) in ids.chunks_exact_mut(ROWS).zip(scales) {
+            let window = &self.text[random.below(self.text.len() - WINDOW + 1)..][..WINDOW];
+            for row in 0..ROWS {
+                // Wrong candidates come as often as they do in the text. A score then learns how
+                // much likelier a word is here than anywhere.
+                let word = match row {
+                    ..WINDOW => window[row],
+                    WINDOW => window[MIDDLE],
+                    _ => *random.pick(self.text),
+                } as usize;
+                ids[row] = if row < WINDOW { word } else { self.table.guess(word) } as i32;
+                scales[row] = self.scales[word];
+            }
+            scales[MIDDLE] = self.scales[self.table.mask()];
+        }
+    }
+}
