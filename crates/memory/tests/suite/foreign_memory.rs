@@ -96,7 +96,8 @@ fn a_shared_block_is_reused_only_after_the_engines_work(#[case] rig: Rig) -> Res
 #[test]
 fn the_host_waits_for_the_engines_work_on_shared_pinned_memory() -> Result<()> {
     let rig = simulated();
-    let (engine, mut pinned) = (Engine::new(&rig.device)?, Buffer::zeros(&rig.pinned(), LEN)?);
+    let (engine, mut pinned) =
+        (Engine::new(&rig.device)?, Buffer::<u32>::zeros(&rig.pinned(), LEN)?);
     let address = pinned.view_mut().share_with(&engine.wrap_stream()?)?;
     engine.fill(engine.words, 3)?;
     let from = Pointer { device: 0, kind: MemoryKind::Device, address: engine.words };
