@@ -1,13 +1,14 @@
 //! The project's own commands.
 
+mod api;
 mod bundle;
 mod kernels;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -26,6 +27,8 @@ enum Task {
         /// The folder to write them to
         dir: PathBuf,
     },
+    /// List the libraries' public API under api/, and fail if a line has left it
+    PublicApi(api::Options),
 }
 
 #[derive(clap::Args)]
@@ -40,6 +43,13 @@ fn root() -> &'static Path {
 
 fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("could not run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// These are programs of their own, so that a bundle can hold them.
@@ -60,6 +70,7 @@ fn main() -> ExitCode {
         Task::Conformance(forwarded) => run_program("conformance", &forwarded),
         Task::Bench(forwarded) => run_program("bench", &forwarded),
         Task::Bundle { dir } => bundle::write(&dir).map(|()| ExitCode::SUCCESS),
+        Task::PublicApi(options) => api::run(&options).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
