@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use scull_memory::Stream;
 use scull_platform::{Error, Result};
 
 use super::{KernelKey, KernelTable};
@@ -105,7 +104,7 @@ impl<O: Op> Kernel<O> {
             dtype = self.found_under.dtype().name(),
             kernel = %self.found_under,
             place = %context.place(),
-            stream = context.stream().and_then(Stream::trace_id),
+            stream = context.stream().and_then(|stream| Some(stream.raw().ok()?.handle)),
         )
         .entered();
         if self.is_fallback() {

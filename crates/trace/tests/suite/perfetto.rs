@@ -33,7 +33,7 @@ fn check_stream_tracks(device: &Device) -> Result<()> {
     })?;
     for (stream, fills) in &streams {
         stream.synchronize()?;
-        let slices = trace.track(&format!("stream {:#x}", stream.trace_id().unwrap()));
+        let slices = trace.track(&format!("stream {:#x}", stream.raw()?.handle));
         assert_eq!(slices.len(), THREADS * fills);
         assert!(trace.process_of(slices[0]).starts_with(&device.to_string()));
         let time = |slice: &Value, key: &str| slice[key].as_f64().unwrap();

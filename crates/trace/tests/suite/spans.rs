@@ -23,7 +23,7 @@ fn an_op_has_its_type_place_and_stream() -> Result<()> {
             }
             Ok(())
         })?;
-        let (op, stream) = ("scatter_grad", on_device.stream().unwrap().trace_id().unwrap());
+        let (op, stream) = ("scatter_grad", on_device.stream().unwrap().raw()?.handle);
         let expected = [
             json!({ "op": op, "dtype": "f32", "kernel": "cpu/f32", "place": "cpu" }),
             json!({ "op": op, "dtype": "f32", "kernel": "cpu/f32", "place": "sim:0", "stream": stream }),
@@ -47,7 +47,7 @@ fn copies_and_fills_have_their_bytes_and_say_whether_they_block() -> Result<()> 
             buffer.slice_mut(1..)?.fill(8)?;
             Ok([0; 3].copy_from(&buffer)?)
         })?;
-        let stream = stream.trace_id();
+        let stream = stream.raw()?.handle;
         let copies = [
             json!({ "from": "cpu", "to": "sim:0", "bytes": 12, "stream": stream, "blocking": false }),
             json!({ "from": "sim:0", "to": "cpu", "bytes": 12, "blocking": true }),
@@ -103,7 +103,7 @@ fn captured_work_is_on_no_stream_until_it_is_replayed() -> Result<()> {
             let (graph, _) = context.capture(|context| DenseTensor::full(context, &[4], 1_f32))?;
             Ok(context.replay(&graph)?)
         })?;
-        let stream = context.stream().unwrap().trace_id().unwrap();
+        let stream = context.stream().unwrap().raw()?.handle;
         assert_eq!(trace.fields("capture"), [json!({ "device": "sim:0" })]);
         assert_eq!(trace.fields("submit fill"), [json!({ "op": "fill", "device": "sim:0" })]);
         let replay = json!({ "device": "sim:0", "stream": stream, "buffers": 1 });
