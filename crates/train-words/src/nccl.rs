@@ -109,7 +109,6 @@ impl Nccl {
                 })
             })?;
         }
-        drop(accesses);
         Ok(all)
     }
 
