@@ -165,7 +165,7 @@ impl Run {
     }
 }
 
-/// The two add in different orders, so they agree only up to rounding.
+/// The two round their averages differently, and their sums of over 256 terms.
 fn compare(what: &str, candle: &Run, scull: &Run) -> Result<()> {
     let mut largest = 0_f32;
     for ((name, left), (_, right)) in candle.weights().iter().zip(scull.weights()) {
@@ -190,9 +190,12 @@ fn main() -> Result<()> {
     let batch = Batch::new(&device)?;
     let (mut candle, mut scull) = (Run::new(Ops::Candle, &device)?, Run::new(Ops::Scull, &device)?);
     scull.vars.set(candle.weights().iter().map(|(name, var)| (name, var.as_tensor())))?;
+    let mut last_loss = f32::INFINITY;
     for step in 1..=STEPS {
         let (before, after) = (candle.step(&batch)?, scull.step(&batch)?);
         ensure!((before - after).abs() < 1e-4, "step {step}: the losses are {before} and {after}");
+        ensure!(0. < after && after < last_loss, "step {step}: the loss has not fallen");
+        last_loss = after;
         if step == 1 || step == STEPS {
             println!(
                 "The loss at step {step} is {before:.6} with candle and {after:.6} with Scull."
