@@ -71,6 +71,12 @@ macro_rules! shared_methods {
                 self.region.is_read_only()
             }
 
+            /// Whether it may be read: `false` for an `empty` buffer that no call has filled yet.
+            #[inline]
+            pub fn is_written(&self) -> bool {
+                self.region.owner.is_none_or(|owner| owner.is_written())
+            }
+
             /// A range of the elements.
             #[inline]
             pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {

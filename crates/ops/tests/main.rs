@@ -18,4 +18,5 @@ mod suite {
     mod large;
     mod rig;
     mod scatter;
+    mod thread_safety;
 }

@@ -50,7 +50,8 @@ impl ForeignMemory {
     /// If no work can be in flight, that happens with the buffer. Otherwise it is left to a later
     /// call for the same device: [`Stream::synchronize`], a blocking copy, another
     /// [`Buffer::from_raw`] with an owner, or [`Allocator::trim`](crate::Allocator::trim), which
-    /// waits for it. If the device is lost, the owner leaks.
+    /// waits for it. If the device is lost, or the buffer is dropped while the engine captures a
+    /// graph on its shared stream, the owner leaks.
     pub fn with_owner(self, owner: impl Send + 'static) -> Self {
         Self { owner: Some(Owner::new(owner)), ..self }
     }
@@ -98,7 +99,8 @@ impl<T: Pod, P: PlaceKind> Buffer<T, P> {
     ///   work in flight now, and a second buffer over the same bytes: two are not ordered against
     ///   each other. The exception is work on the shared stream, if it is enqueued outside Scull's
     ///   calls on the buffer and its host borrows. So two buffers shared with one stream may
-    ///   overlap, unless one call is given both and writes one.
+    ///   overlap, if a call or host borrow that writes one never runs beside, and is never the same
+    ///   as, one that uses the other.
     pub unsafe fn from_raw(
         place: &P,
         memory: impl Into<ForeignMemory>,

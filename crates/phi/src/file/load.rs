@@ -63,6 +63,9 @@ impl TensorFile {
         for (name, destination) in destinations {
             let destination = destination.into();
             self.check(name.as_ref(), destination.dtype(), destination.shape())?;
+            if !destination.is_empty() && destination.view().into_bytes().is_read_only() {
+                return Err(Error::ReadOnly { op: OP });
+            }
             checked.push((name, destination));
         }
         for (_, destination) in &mut checked {

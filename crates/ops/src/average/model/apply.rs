@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use scull_phi::{DenseTensor, DeviceContext, Error, Result, TensorViewMut};
 
-use super::{AverageRule, Averager, NamedTensors, refuse_capture};
+use super::{AverageRule, Averager, NamedTensors, check_updatable, refuse_capture};
 
 /// What the model held before the average was applied, in the state's order.
 pub(super) struct LiveWeights(Vec<DenseTensor>);
@@ -90,6 +90,7 @@ impl<R: AverageRule> Averager<R> {
             (self.roster.arrange(model.tensors_mut())?, self.roster.segments());
         for (position, tensor) in tensors.iter().enumerate() {
             segments.check_one(R::NAME, context, position, &tensor.view())?;
+            check_updatable(R::NAME, &tensor.view())?;
         }
         Ok(tensors)
     }

@@ -163,7 +163,7 @@ impl<R: AverageRule> Averager<R> {
             if argument.has_shape(&segment.shape).map(|_| view.dtype())? != segment.state_type() {
                 argument.has_dtype(segment.param_type)?;
             }
-            drop(argument);
+            check_updatable(READ_NAME, &view)?;
             checked.push((position, out));
         }
         checked.into_iter().try_for_each(|(position, out)| self.read_one(context, position, out))
@@ -209,6 +209,16 @@ impl Ema {
     /// The number of steps so far. On a device it waits for them.
     pub fn num_updates(&self) -> Result<i64> {
         Ok(self.state.buffer(NUM_UPDATES).to_vec::<i64>()?.into_iter().sum())
+    }
+}
+
+/// What a write would find, found before any other tensor has been written.
+fn check_updatable(op: &'static str, tensor: &TensorView<'_>) -> Result<()> {
+    match tensor.into_bytes() {
+        bytes if bytes.is_empty() => Ok(()),
+        bytes if bytes.is_read_only() => Err(Error::ReadOnly { op }),
+        bytes if !bytes.is_written() => Err(Error::Unwritten { op }),
+        _ => Ok(()),
     }
 }
 

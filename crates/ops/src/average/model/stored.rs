@@ -40,8 +40,9 @@ impl<R: AverageRule> Averager<R> {
     ///
     /// # Errors
     /// [`Error::File`] names a newer version, a missing tensor, a wrong type or shape, or a counter
-    /// that no run could have left. All that is checked before anything changes. Only a disk or a
-    /// device that fails during the copy leaves a part loaded.
+    /// that no run could have left. All that is checked before anything changes, and the context's
+    /// earlier work is waited for. Only a disk or a device that fails during the copy leaves a part
+    /// loaded.
     pub fn load_from(&mut self, context: &DeviceContext, file: &TensorFile) -> Result<()> {
         refuse_capture(R::NAME, context, "loading")?;
         let entries = self.state.entries()?;
@@ -52,6 +53,8 @@ impl<R: AverageRule> Averager<R> {
             refuse_other_kind::<EmaDecay>(file, R::NAME)?;
         }
         entries.iter().try_for_each(|entry| check(file, entry))?;
+        // An earlier op's error would otherwise come out between two tensors.
+        context.synchronize()?;
         for Entry { key, part, .. } in entries {
             file.read_into(context, &key, part.of_mut(self.state.buffer_mut(part.buffer))?)?;
         }

@@ -83,3 +83,22 @@ fn a_context_on_another_place() -> Result<()> {
     });
     Ok(())
 }
+
+#[test]
+fn a_last_tensor_that_cannot_be_written_stops_the_first_from_changing() -> Result<()> {
+    let rig = Rig::cpu();
+    let read_only = scull_memory::Buffer::from_read_only_owner([0_i64; 6]);
+    for (last, cause) in [
+        (DenseTensor::from_buffer(read_only, &[2, 3])?, "read-only"),
+        (DenseTensor::empty(&rig, DType::I64, &[2, 3])?, "not been written"),
+    ] {
+        let (mut average, mut model) = (after(&rig, window(), 2), mixed(&rig, 9));
+        let replaced = model.insert("i64".into(), last).unwrap();
+        assert_refused(average.read_into(&rig, &mut model), &[cause]);
+        assert_refused(average.apply(&rig, &mut model), &[cause]);
+        assert!(!average.is_applied());
+        model.insert("i64".into(), replaced);
+        assert_eq!(bytes_of(&model), bytes_of(&mixed(&rig, 9)));
+    }
+    Ok(())
+}

@@ -12,7 +12,7 @@ use scull_phi::{
 };
 
 use super::fixture::{Model, after, bytes_of, decay, for_both_rules, mixed, saved, window};
-use crate::suite::rig::{Rig, assert_refused, everywhere};
+use crate::suite::rig::{Rig, assert_refused, everywhere, on_devices};
 
 /// Opens a file of `tests/data`, which is embedded so that the tests run in any folder.
 macro_rules! data_file {
@@ -170,5 +170,17 @@ fn a_step_counter_at_its_end_stops_the_ema(rig: Rig) -> Result<()> {
     let overflow = Error::Overflow { op: "ema", position: 0, value: i64::MAX };
     assert_eq!(rig.verdict(ema.step(&rig, &mixed(&rig, 5))), Err(overflow));
     assert_eq!(saved(&ema), std::fs::read(path)?);
+    Ok(())
+}
+
+#[apply(on_devices)]
+fn an_earlier_bad_index_stops_a_load_before_it_begins(rig: Rig) -> Result<()> {
+    let (folder, mut average) = (tempfile::tempdir()?, after(&rig, window(), 2));
+    let (path, state) = (folder.path().join("state"), saved(&average));
+    after(&rig, window(), 5).save(&path)?;
+    let index = DenseTensor::full(&rig, &[1], 7_i64)?;
+    let _rows = scull_ops::gather(&rig, &index, &index, 0)?;
+    assert!(matches!(average.load(&rig, &path), Err(Error::BadIndex { value: 7, .. })));
+    assert_eq!(saved(&average), state);
     Ok(())
 }

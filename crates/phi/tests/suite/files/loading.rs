@@ -109,6 +109,9 @@ fn a_refused_load_changes_nothing(rig: Rig) -> Result<()> {
         FileError::WrongShape { name: "b".into(), expected: [1, 2].into(), got: [2].into() };
     assert_eq!(cause(load("b", zeros(DType::I32, &[1, 2]).view_mut())), wrong_shape);
 
+    let read_only = scull_memory::Buffer::from_read_only_owner([0_i32; 2]);
+    let mut read_only = DenseTensor::from_buffer(read_only, &[2])?;
+    assert!(matches!(load("b", read_only.view_mut()), Err(Error::ReadOnly { .. })));
     let mut unwritten = DenseTensor::empty(&rig, DType::I32, &[4])?;
     assert!(matches!(load("b", unwritten.view_mut().rows(0..2)?), Err(Error::Unwritten { .. })));
 
