@@ -29,6 +29,8 @@ struct CombineArgs {
   // For a sparse result, else null. Row `s` of `out` is then that of segment `s`.
   i64* sparse_rows;
   i64* sparse_count;
+  // An index known to name no row twice, in place of `sorted`; else null.
+  const i64* distinct_rows;
   Fold fold;
   u32 includes_table;
   u32 level;
@@ -211,8 +213,21 @@ SCULL_DEVICE void fold_short_segments(const CombineArgs& args) {
   });
 }
 
+// Each position is a segment of its own. One that is past the table is an unused place.
+template <typename T, u32 kCount>
+SCULL_DEVICE void fold_distinct_rows(const CombineArgs& args) {
+  for_each_column<T, kCount>(args, args.count, [&](u32 position, auto column) {
+    const u64 row = load_constant(args.distinct_rows + position);
+    if (row >= args.rows) return;
+    auto folded = column.begin(row);
+    column.template fold_values<1>(folded, position, 1, position);
+    column.finish(folded, position, row, 1);
+  });
+}
+
 template <typename T, u32 kCount>
 SCULL_DEVICE void combine_segments(const CombineArgs& args) {
+  if (args.distinct_rows) return fold_distinct_rows<T, kCount>(args);
   if (!args.is_beside_runs) wait_for_previous_launch();
   let_next_launch_start();
   if (blockIdx.x + blockIdx.y + threadIdx.x == 0) args.sorted.header->report(args.sink);

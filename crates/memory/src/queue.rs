@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use scull_platform::backend::{Backend, HostKernel, MemoryKind, Pattern, Pointer, RawStream};
-use scull_platform::{Capability, Device, DeviceKernel, Error, LaunchConfig, Result};
+use scull_platform::{
+    Capability, Device, DeviceKernel, DriverVersion, Error, LaunchConfig, Result,
+};
 
 use crate::FaultSink;
 use crate::fault::{FaultSlot, Lineage};
 use crate::graph::FaultCell;
 use crate::order::Timeline;
+
+/// Before this version, a graph has no edge that lets two kernels overlap.
+const CAPTURES_EARLY_STARTS: DriverVersion = DriverVersion::new(12, 3);
 
 /// A command kept for later, on a backend that has no graphs of its own.
 pub(crate) type Command = Box<dyn Fn(&mut Queue<'_>) -> Result<()> + Send + Sync>;
@@ -134,9 +139,10 @@ impl<'a> Queue<'a> {
         if config.is_empty() {
             return Ok(());
         }
-        // Older code has no instruction to wait with, and older drivers cannot capture the overlap.
+        // Older code has no instruction to wait with.
         let starts_early = config.starts_early()
-            && matches!(self.faults, Faults::Stream { .. })
+            && (matches!(self.faults, Faults::Stream { .. })
+                || self.device.backend().driver_version()? >= CAPTURES_EARLY_STARTS)
             && kernel.image(self.device)?.target() >= Capability::new(9, 0);
         let config = config.with_early_start(starts_early);
         // SAFETY: the caller vouches for the images.

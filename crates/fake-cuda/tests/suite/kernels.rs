@@ -85,7 +85,20 @@ fn a_bad_name_is_an_error_and_the_image_still_serves() {
 }
 
 #[test]
-fn a_launch_starts_early_only_from_an_image_that_can_wait_and_never_in_a_graph() {
+fn a_graph_starts_no_launch_early_on_an_old_driver() {
+    scenario(Machine::new([card((9, 0))]).version(12, 2), |driver| {
+        let (stream, early) =
+            (Stream::new(Gpu::first()?)?, LaunchConfig::new(1, 32).with_early_start(true));
+        launch_with(&stream, "scale", early)?;
+        assert_eq!(driver.devices_called("cuLaunchKernel").len(), 0);
+        stream.capture(|stream| launch_with(stream, "scale", early))?;
+        assert_eq!(driver.devices_called("cuLaunchKernel"), [0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_launch_starts_early_only_from_an_image_that_can_wait() {
     scenario(Machine::new([(8, 9), (9, 0), (13, 0)].map(card)), |driver| {
         let early = LaunchConfig::new(1, 32).with_early_start(true);
         for number in 0..3 {
@@ -93,8 +106,8 @@ fn a_launch_starts_early_only_from_an_image_that_can_wait_and_never_in_a_graph()
             launch_with(&stream, "scale", early)?;
             stream.capture(|stream| launch_with(stream, "scale", early))?;
         }
-        assert_eq!(driver.devices_called("cuLaunchKernelEx"), [1]);
-        assert_eq!(driver.devices_called("cuLaunchKernel"), [0, 0, 1, 2, 2]);
+        assert_eq!(driver.devices_called("cuLaunchKernelEx"), [1, 1]);
+        assert_eq!(driver.devices_called("cuLaunchKernel"), [0, 0, 2, 2]);
         Ok(())
     });
 }

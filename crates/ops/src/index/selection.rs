@@ -126,6 +126,9 @@ pub(crate) struct Selection<'a> {
     pub(crate) inner: usize,
     /// What a plan has prepared, in the format of the context's backend.
     pub(crate) sorted: Option<Slice<'a, u32>>,
+    /// The index is that of a [`SparseRows`]: i64 values, none bad and no row twice.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub(crate) is_distinct: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -164,7 +167,8 @@ impl<'a> Selection<'a> {
         let (before, after) = (&table[..axis], &table[axis + rule.axes.rank()..]);
         let picked = Shape::concat(&[before, batch, after])?;
         let [outer, count, inner] = [before, batch, after].map(|lengths| lengths.iter().product());
-        Ok((Self { op, index: index.values, rule, count, outer, inner, sorted }, picked))
+        let (is_distinct, index) = (matches!(index.origin, Origin::Padded(_)), index.values);
+        Ok((Self { op, index, rule, count, outer, inner, sorted, is_distinct }, picked))
     }
 
     /// The elements of the table.

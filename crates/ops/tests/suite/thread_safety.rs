@@ -10,8 +10,8 @@ fn handles_tensors_and_states_are_send_and_sync() {
     shareable::<scull_platform::Place>();
     shareable::<scull_platform::Error>();
     shareable::<scull_memory::Buffer<f32>>();
-    shareable::<scull_memory::Slice<'_,f32>>();
-    shareable::<scull_memory::SliceMut<'_,f32>>();
+    shareable::<scull_memory::Slice<'_, f32>>();
+    shareable::<scull_memory::SliceMut<'_, f32>>();
     shareable::<scull_memory::Stream>();
     shareable::<scull_memory::Graph>();
     shareable::<scull_memory::Completion>();

@@ -10,7 +10,7 @@ use super::sort::{LEVELS, Level, Sorted, levels};
 use crate::combine::Fold;
 use crate::index::Selection;
 use crate::index::cuda::DeviceIndex;
-use crate::rows::cuda::{Divider, RowLength, THREADS, grid, keep_tiles};
+use crate::rows::cuda::{Divider, RowLength, THREADS, address, grid, keep_tiles};
 
 /// Only the device knows how much work there is, so a launch has at most this many blocks for
 /// each multiprocessor, and they loop.
@@ -32,6 +32,7 @@ struct Arguments {
     totals_out: u64,
     totals_in: u64,
     sparse: [u64; 2],
+    distinct_rows: u64,
     fold: u32,
     includes_table: u32,
     level: u32,
@@ -93,6 +94,57 @@ impl Call<'_> {
         self.levels().into_iter().map(|level| self.level_bytes(level)).sum()
     }
 
+    fn packs(&self) -> usize {
+        self.row_bytes / self.instance.pack_bytes()
+    }
+
+    fn slab_blocks(&self) -> usize {
+        self.selection.outer.clamp(1, MOST_SLAB_BLOCKS)
+    }
+
+    /// The blocks for one slab's `items`, with at most about `most` over all slabs.
+    fn blocks(&self, items: usize, most: usize) -> usize {
+        items.div_ceil(THREADS as usize).clamp(1, most.div_ceil(self.slab_blocks()))
+    }
+
+    fn config(&self, blocks: usize, is_early: bool) -> Result<LaunchConfig> {
+        let [blocks, ..] = grid(self.selection.op, blocks)?.grid();
+        let grid = [blocks, self.slab_blocks() as u32, 1];
+        Ok(LaunchConfig::new_3d(grid, [THREADS, 1, 1]).with_early_start(is_early))
+    }
+
+    /// Those that do not depend on a sort.
+    fn arguments(&self, queue: &mut Queue<'_>) -> Result<Arguments> {
+        Ok(Arguments {
+            length: RowLength::new(self.packs()),
+            slabs: self.selection.outer as u64,
+            rows: self.selection.rule.rows() as u64,
+            count: self.selection.count as u64,
+            values: self.values,
+            base: self.base,
+            out: self.out,
+            sparse: self.sparse.unwrap_or_default(),
+            fold: code(self.fold),
+            includes_table: self.includes_table.into(),
+            values_are_sorted: self.values_are_sorted.into(),
+            is_in_place: self.is_in_place.into(),
+            sink: queue.fault_sink()?,
+            ..Arguments::zeroed()
+        })
+    }
+
+    /// # Safety
+    /// The submission has the call's tensors among its accesses, and the index is distinct.
+    pub(super) unsafe fn launch_distinct(&self, queue: &mut Queue<'_>) -> Result<()> {
+        let most = SEGMENT_BLOCKS * queue.device().info()?.multiprocessors() as usize;
+        let config = self.config(self.blocks(self.selection.count * self.packs(), most), false)?;
+        let distinct_rows = address(self.selection.index);
+        let arguments = Arguments { distinct_rows, ..self.arguments(queue)? };
+        let kernel = self.instance.vectors.unwrap_or(self.instance.elements).segments;
+        // SAFETY: the kernel checks each row against the table, and no two threads share one.
+        unsafe { queue.launch(kernel, config, arguments) }
+    }
+
     /// # Safety
     /// The submission has the call's tensors among its accesses, and there is at most one run.
     pub(super) unsafe fn launch_small(&self, queue: &mut Queue<'_>) -> Result<()> {
@@ -131,39 +183,18 @@ impl Call<'_> {
         follows_sort: bool,
     ) -> Result<()> {
         let (selection, instance, levels) = (&self.selection, &self.instance, self.levels());
-        let (rows, packs) = (selection.rule.rows(), self.row_bytes / instance.pack_bytes());
-        let slabs = selection.outer.clamp(1, MOST_SLAB_BLOCKS);
+        let (rows, packs) = (selection.rule.rows(), self.packs());
         let multiprocessors = queue.device().info()?.multiprocessors() as usize;
-        let blocks = |items: usize, each: usize| {
-            items.div_ceil(THREADS as usize).clamp(1, (each * multiprocessors).div_ceil(slabs))
-        };
-        let config = |blocks: usize, is_early: bool| {
-            let [blocks, ..] = grid(selection.op, blocks)?.grid();
-            Ok(LaunchConfig::new_3d([blocks, slabs as u32, 1], [THREADS, 1, 1])
-                .with_early_start(is_early))
-        };
+        let blocks = |items: usize, each: usize| self.blocks(items, each * multiprocessors);
+        let config = |blocks: usize, is_early: bool| self.config(blocks, is_early);
         let segment_blocks = blocks(selection.count.min(rows) * packs.max(1), SEGMENT_BLOCKS);
         let keep_blocks = if self.writes_untouched { keep_tiles(rows * self.row_bytes) } else { 0 };
         let has_runs = levels[0].runs > 0;
         let mut arguments = Arguments {
             sorted,
-            length: RowLength::new(packs),
-            slabs: selection.outer as u64,
-            rows: rows as u64,
-            count: selection.count as u64,
-            values: self.values,
-            base: self.base,
-            out: self.out,
             totals_out: totals,
-            totals_in: 0,
-            sparse: self.sparse.unwrap_or_default(),
-            fold: code(self.fold),
-            includes_table: self.includes_table.into(),
-            level: 0,
-            values_are_sorted: self.values_are_sorted.into(),
             is_beside_runs: has_runs.into(),
-            is_in_place: self.is_in_place.into(),
-            sink: queue.fault_sink()?,
+            ..self.arguments(queue)?
         };
         let first = instance.vectors.unwrap_or(instance.elements);
         // SAFETY: the caller vouches for the memory. Only a launch that follows another of this

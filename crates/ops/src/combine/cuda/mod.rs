@@ -47,9 +47,12 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     let is_small = selection.count <= RUN
         && sparse.is_none()
         && selection.table_len() <= SMALL_WORK / selection.count.next_multiple_of(32);
+    let is_distinct =
+        selection.is_distinct && sparse.is_none() && selection.count == selection.index.len();
     let is_fresh = matches!(target, Target::Fresh { .. });
-    // Narrow rows share their sectors of memory, so to write only some would save nothing.
-    let is_prefilled = is_fresh && !is_small && instance.vectors.is_none();
+    // Narrow rows share their sectors of memory, so to write only some would save nothing. With no
+    // sort, nothing marks the rows that are left.
+    let is_prefilled = is_fresh && !is_small && (instance.vectors.is_none() || is_distinct);
     if is_prefilled {
         write_untouched(context, &mut target)?;
     }
@@ -65,6 +68,7 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
         sparse,
         // Fetching each by its position would waste seven eighths of every sector read.
         values_are_sorted: selection.sorted.is_none()
+            && !is_distinct
             && selection.outer == 1
             && [row_bytes, instance.element_bytes] == [4, 4],
         is_in_place: matches!(target, Target::InPlace(_)),
@@ -76,6 +80,10 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     if is_small {
         // SAFETY: the call describes these tensors, and the kernel fills a fresh output.
         return unsafe { stream.submit(op, &accesses, |queue| call.launch_small(queue)) };
+    }
+    if is_distinct {
+        // SAFETY: the call describes these tensors, and a fresh output has been filled.
+        return unsafe { stream.submit(op, &accesses, |queue| call.launch_distinct(queue)) };
     }
     let (sorted, sorting) = match selection.sorted {
         Some(plan) => {

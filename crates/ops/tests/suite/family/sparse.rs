@@ -103,3 +103,40 @@ fn it_is_refused_for_a_table_of_other_rows(rig: Rig) -> Result<()> {
     assert_refused(index_add(&rig, &longer, &sparse, sparse.values(), 0), &["index_add", "4 rows"]);
     Ok(())
 }
+
+/// A GPU does not sort these rows again, and so takes a path of its own for each op.
+#[apply(everywhere)]
+fn as_an_index_it_acts_as_its_used_rows(rig: Rig) -> Result<()> {
+    const ROWS: usize = 700;
+    let (_, [index, out_grad]) = batch(&rig, 900, ROWS)?;
+    let sparse = embedding_grad_sparse(&rig, &[ROWS, WIDTH], &index, &out_grad, None)?;
+    let used = sparse.trimmed()?.0;
+    let random = |dtype, shape: &[usize], seed| {
+        let Array { bytes, .. } = Array::random(dtype, shape.into(), Flavor::Spread, seed);
+        DenseTensor::from_bytes(&rig, dtype, shape, &bytes)
+    };
+    for dtype in [DType::F32, DType::BF16, DType::F64, DType::I32] {
+        for width in [1, 3, 8] {
+            let (x, values) =
+                (random(dtype, &[ROWS, width], 1)?, random(dtype, &[ROWS, width], 2)?);
+            let results = |index: Indices<'_>, count: usize| -> Result<Vec<Vec<u8>>> {
+                let (values, mut in_place) = (values.view().rows(0..count)?, x.copy_to(&rig)?);
+                index_add_in_place(&rig, &mut in_place, index, values, 0)?;
+                let slabs = gather(&rig, &random(dtype, &[width, ROWS], 3)?, index, 1)?;
+                let outputs = [
+                    in_place,
+                    index_add(&rig, &x, index, values, 0)?,
+                    scatter(&rig, &x, index, values, true)?,
+                    scatter(&rig, &x, index, values, false)?,
+                    index_reduce(&rig, &x, index, values, 0, Reduction::MAX)?,
+                    gather_grad(&rig, x.shape(), index, values, 0)?,
+                    gather_grad(&rig, &[width, ROWS], index, &slabs, 1)?,
+                ];
+                outputs.iter().map(|output| bytes_of(output.view())).collect()
+            };
+            let expected = results(used.into(), used.len())?;
+            assert!(results((&sparse).into(), ROWS)? == expected, "{dtype}, width {width}");
+        }
+    }
+    Ok(())
+}
