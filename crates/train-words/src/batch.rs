@@ -1,5 +1,9 @@
 //! The examples of each step, packed for one upload.
 
+use std::ops::RangeInclusive;
+use std::sync::mpsc::sync_channel;
+use std::thread::Scope;
+
 use scull_phi::{DType, Result, TensorView};
 
 use crate::corpus::Corpus;
@@ -10,6 +14,9 @@ use crate::table::Table;
 
 /// The masked place of a window.
 pub(crate) const MIDDLE: usize = WINDOW / 2;
+
+/// Batches cross threads about this many words at a time, since waking a thread is slow.
+const HANDED_OVER: usize = 1 << 18;
 
 /// A packed batch, as the two tensors that it holds.
 pub(crate) struct Batch<'a> {
@@ -56,7 +63,28 @@ impl<'a> Batches<'a> {
         self.settings.batch as usize * (2 * ROWS + 1)
     }
 
-    pub(crate) fn pack(&self, step: u64, packed: &mut [i32]) {
+    /// The packed batches of these steps. Drawing one takes about as long as a GPU's step, so
+    /// another thread does it, until the iterator is dropped.
+    pub(crate) fn draw<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        mut steps: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = Vec<i32>> + use<> {
+        let ((sender, receiver), count) =
+            (sync_channel(1), HANDED_OVER.div_ceil(self.packed_len()));
+        scope.spawn(move || {
+            loop {
+                let some: Vec<_> = steps.by_ref().take(count).map(|s| self.pack(s)).collect();
+                if some.is_empty() || sender.send(some).is_err() {
+                    break;
+                }
+            }
+        });
+        receiver.into_iter().flatten()
+    }
+
+    fn pack(&self, step: u64) -> Vec<i32> {
+        let mut packed = vec![0; self.packed_len()];
         let mut random = Random::new(Purpose::Batch, &[self.settings.seed, step, self.rank as u64]);
         let rows = self.settings.batch as usize * ROWS;
         let (scales, ids) = packed.split_at_mut(rows);
@@ -78,5 +106,6 @@ impl<'a> Batches<'a> {
             }
             scales[MIDDLE] = self.scales[self.table.mask()];
         }
+        packed
     }
 }

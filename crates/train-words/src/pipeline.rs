@@ -1,23 +1,24 @@
 //! Feeds batches to the step. On a device, the next batch uploads while a graph runs this one.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use scull_memory::{Buffer, Graph};
 use scull_phi::{DType, DenseTensor, DeviceContext, TensorView};
 use scull_platform::Pinned;
 
-use crate::batch::{Batch, Batches};
+use crate::batch::Batch;
 
 /// How many steps the host may be ahead of the device.
 const SLOTS: usize = 4;
 
-pub(crate) struct Pipeline<'a> {
+pub(crate) struct Pipeline<'a, B> {
     context: &'a DeviceContext,
-    batches: Batches<'a>,
+    /// Those of each step in turn, and one more.
+    batches: B,
     route: Route,
 }
 
 enum Route {
-    Host(Vec<i32>),
+    Host,
     Device { upload: DeviceContext, slots: Vec<Slot> },
 }
 
@@ -30,11 +31,11 @@ struct Slot {
     graph: Option<Graph>,
 }
 
-impl<'a> Pipeline<'a> {
-    pub(crate) fn new(context: &'a DeviceContext, batches: Batches<'a>) -> Result<Self> {
-        let len = batches.packed_len();
+impl<'a, B: Iterator<Item = Vec<i32>>> Pipeline<'a, B> {
+    /// Each packed batch has `len` words.
+    pub(crate) fn new(context: &'a DeviceContext, batches: B, len: usize) -> Result<Self> {
         let Some(device) = context.place().device() else {
-            return Ok(Self { context, batches, route: Route::Host(vec![0; len]) });
+            return Ok(Self { context, batches, route: Route::Host });
         };
         let upload = DeviceContext::new(device)?;
         let slot = |_| {
@@ -52,9 +53,10 @@ impl<'a> Pipeline<'a> {
         step: u64,
         work: impl FnOnce(&DeviceContext, Batch<'_>) -> Result<()>,
     ) -> Result<()> {
+        let mut next = || self.batches.next().context("the batches ran out");
         let (upload, slots) = match &mut self.route {
-            Route::Host(packed) => {
-                self.batches.pack(step, packed);
+            Route::Host => {
+                let packed = next()?;
                 let packed = TensorView::new(&packed[..], &[packed.len()])?;
                 return work(self.context, Batch::unpack(packed)?);
             }
@@ -63,19 +65,19 @@ impl<'a> Pipeline<'a> {
         // The next upload goes first. A stream that waits for another waits for all that is on it
         // by then, so queued after this step it could not overlap it.
         for step in [step, step + 1] {
-            slots[step as usize % SLOTS].load(upload, &self.batches, step)?;
+            let slot = &mut slots[step as usize % SLOTS];
+            if slot.holds.replace(step) != Some(step) {
+                slot.load(upload, &next()?)?;
+            }
         }
         slots[step as usize % SLOTS].run(self.context, work)
     }
 }
 
 impl Slot {
-    fn load(&mut self, upload: &DeviceContext, batches: &Batches<'_>, step: u64) -> Result<()> {
-        if self.holds.replace(step) != Some(step) {
-            batches.pack(step, &mut self.pinned.write()?);
-            self.packed.copy_from(upload, TensorView::new(&self.pinned, &[self.pinned.len()])?)?;
-        }
-        Ok(())
+    fn load(&mut self, upload: &DeviceContext, batch: &[i32]) -> Result<()> {
+        self.pinned.write()?.copy_from_slice(batch);
+        Ok(self.packed.copy_from(upload, TensorView::new(&self.pinned, &[batch.len()])?)?)
     }
 
     fn run(

@@ -65,22 +65,27 @@ pub fn train(
     watch(Progress::Started { words, vocabulary, step: first_step, last_step });
 
     let batches = Batches::new(&corpus, settings, ranks.rank(), ranks.count());
-    let mut pipeline = Pipeline::new(context, batches)?;
-    let (started, mut last_save) = (Instant::now(), Instant::now());
-    for step in first_step..last_step {
-        pipeline.run(step, |context, batch| model.step(context, batch, &mut exchange))?;
-        let done = step + 1;
-        watch(Progress::Stepped(done));
-        if saves && done < last_step && last_save.elapsed() >= options.save_every {
-            finite_vectors(&model)?;
-            store.save(&model, done)?;
-            watch(Progress::Saved { loss: model.last_loss()? });
-            last_save = Instant::now();
+    let time = std::thread::scope(|scope| -> Result<_> {
+        let mut pipeline = Pipeline::new(
+            context,
+            batches.draw(scope, first_step..=last_step),
+            batches.packed_len(),
+        )?;
+        let (started, mut last_save) = (Instant::now(), Instant::now());
+        for step in first_step..last_step {
+            pipeline.run(step, |context, batch| model.step(context, batch, &mut exchange))?;
+            let done = step + 1;
+            watch(Progress::Stepped(done));
+            if saves && done < last_step && last_save.elapsed() >= options.save_every {
+                finite_vectors(&model)?;
+                store.save(&model, done)?;
+                watch(Progress::Saved { loss: model.last_loss()? });
+                last_save = Instant::now();
+            }
         }
-    }
-    context.synchronize()?;
-    let time = started.elapsed();
-    drop(pipeline);
+        context.synchronize()?;
+        Ok(started.elapsed())
+    })?;
 
     let (live, averaged) = (finite_vectors(&model)?, model.averaged_vectors(context)?);
     let digests = [&live, &averaged].map(|vectors| digest(bytemuck::cast_slice(vectors)));
