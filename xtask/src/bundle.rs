@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-const PROGRAMS: [&str; 3] = ["quickstart", "conformance", "bench"];
+const PROGRAMS: [&str; 5] = ["quickstart", "conformance", "bench", "doctor", "train-words"];
 const SIZE_LIMIT: u64 = 40_000_000;
 
 /// An executable that cargo built, and the folder of its package.
@@ -18,8 +18,8 @@ struct Built {
 }
 
 pub(crate) fn write(dir: &Path) -> Result<()> {
-    let tests = dir.join("tests");
-    fs::create_dir_all(&tests).with_context(|| format!("could not create {}", tests.display()))?;
+    fs::create_dir_all(dir).with_context(|| format!("could not create {}", dir.display()))?;
+    let tests = tempfile::tempdir()?;
     let mut bytes = 0;
     for built in build(&["build", "--bins"], false)? {
         if PROGRAMS.contains(&built.target.as_str()) {
@@ -30,13 +30,13 @@ pub(crate) fn write(dir: &Path) -> Result<()> {
     for built in build(&["test", "--no-run", "--tests"], true)? {
         if has_gpu_tests(&built.path)? {
             let name = format!("{}-{}", built.package, built.target);
-            install(&built.path, &tests.join(&name))?;
-            bytes += compress(&tests.join(&name))?;
+            install(&built.path, &tests.path().join(&name))?;
             names.push(name);
         }
     }
     ensure!(!names.is_empty(), "no GPU test was found");
     names.sort();
+    bytes += pack(tests.path(), &dir.join("tests.tar.xz"))?;
     write_runner(&dir.join("test"), &names)?;
     ensure!(bytes < SIZE_LIMIT, "the bundle is {bytes} bytes, over its limit of {SIZE_LIMIT}");
     println!("wrote {} ({:.1} MB)", dir.display(), bytes as f64 / 1e6);
@@ -80,15 +80,18 @@ fn install(program: &Path, to: &Path) -> Result<u64> {
     Ok(fs::metadata(to)?.len())
 }
 
-/// Each test program holds the whole library again, so unpacked they would pass the limit.
-fn compress(program: &Path) -> Result<u64> {
-    let status = Command::new("gzip")
-        .args(["--force", "--no-name"])
-        .arg(program)
+/// Each test program holds the whole library again. One archive with a long memory holds it once.
+fn pack(folder: &Path, archive: &Path) -> Result<u64> {
+    let status = Command::new("tar")
+        .env("XZ_OPT", "--lzma2=preset=2,dict=64MiB")
+        .args(["--create", "--xz", "--file"])
+        .arg(archive)
+        .arg("--directory")
+        .args([folder, Path::new(".")])
         .status()
-        .context("could not run gzip")?;
-    ensure!(status.success(), "could not compress {}", program.display());
-    Ok(fs::metadata(program.with_added_extension("gz"))?.len())
+        .context("could not run tar")?;
+    ensure!(status.success(), "could not write {}", archive.display());
+    Ok(fs::metadata(archive)?.len())
 }
 
 fn write_runner(path: &Path, programs: &[String]) -> Result<()> {

@@ -4,11 +4,10 @@
 # PROGRAMS picks some of the programs, and WRAPPER is a command to run each under.
 unpacked=$(mktemp -d) || exit 1
 trap 'rm -rf "$unpacked"' EXIT
+tar -xJf "$(dirname "$0")/tests.tar.xz" -C "$unpacked" || exit 1
 status=0
 for program in ${PROGRAMS:-@PROGRAMS@}; do
     echo "== $program"
-    gzip -dc "$(dirname "$0")/tests/$program.gz" >"$unpacked/$program" &&
-        chmod +x "$unpacked/$program" &&
-        $WRAPPER "$unpacked/$program" --ignored gpu "$@" || status=1
+    $WRAPPER "$unpacked/$program" --ignored gpu "$@" || status=1
 done
 exit $status
