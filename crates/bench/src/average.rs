@@ -71,7 +71,10 @@ pub(crate) fn measure(context: &DeviceContext, sizes: &[usize]) -> Result<Timing
     }
     for (position, param) in params.iter().enumerate() {
         let doubled = param.to_vec::<f32>()?.into_iter().map(|value| value + value);
-        ensure!(doubled.eq(state.get(position)?.sum_1.to_vec::<f32>()?), "sum {position} is wrong");
+        ensure!(
+            doubled.eq(state.accumulators(position)?.sum_1.to_vec::<f32>()?),
+            "sum {position} is wrong"
+        );
     }
 
     let us =

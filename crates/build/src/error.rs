@@ -17,6 +17,7 @@ pub enum Error {
     NoNvcc,
     /// nvcc ran and failed.
     #[error("nvcc failed on {what}:\n{output}")]
+    #[non_exhaustive]
     Nvcc {
         /// The source and target, or the question asked.
         what: String,
@@ -25,6 +26,7 @@ pub enum Error {
     },
     /// A file could not be read, written or run.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -33,6 +35,7 @@ pub enum Error {
     },
     /// The source folder cannot be built as it is.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Source {
         /// The file or folder.
         path: PathBuf,
@@ -41,6 +44,7 @@ pub enum Error {
     },
     /// The output is not what the sources and flags would give.
     #[error("{} is out of date, so the kernels must be built again: {}", output.display(), differences.join("; "))]
+    #[non_exhaustive]
     Stale {
         /// The output folder.
         output: PathBuf,

@@ -30,7 +30,7 @@ impl Kernels {
 
     /// Adds a folder of headers, which the manifest then covers too.
     #[must_use]
-    pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
+    pub fn with_include(mut self, folder: impl Into<PathBuf>) -> Self {
         self.includes.push(folder.into());
         self
     }

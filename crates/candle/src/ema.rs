@@ -59,7 +59,7 @@ impl Ema {
         named.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
         let Some(device) = named.first().map(|(_, var)| var.device().clone()) else {
             let reason = "the map has no variables: build the model first";
-            return Err(wrap(scull_phi::Error::invalid(OP, reason)));
+            return Err(wrap(scull_phi::Error::invalid_argument(OP, reason)));
         };
         let context = context_for(&device, &named)?;
         let average = vars::read(OP, &context, tensors(&named), |views| {

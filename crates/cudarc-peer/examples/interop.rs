@@ -27,7 +27,7 @@ fn look_up(gpu: &Gpu, engine: &Arc<CudaStream>, on_own_stream: bool) -> Result<(
     let stream =
         unsafe { Stream::from_raw_with_owner(gpu, engine.cu_stream() as usize, engine.clone()) }?;
     let context =
-        DeviceContext::on_stream(if on_own_stream { Stream::new(gpu)? } else { stream.clone() });
+        DeviceContext::from_stream(if on_own_stream { Stream::new(gpu)? } else { stream.clone() });
     let wrap = |address: u64, dtype, shape: &[usize]| {
         let memory = ForeignMemory::new(address).shared_with(&stream);
         // SAFETY: cudarc's buffer has this shape, outlives the tensor, and is used on that stream.

@@ -56,7 +56,7 @@ entry_points! {
             // SAFETY: the script keeps the stream alive.
             _ => unsafe { Stream::from_raw(Gpu::first()?, handle.cast_unsigned()) },
         };
-        *out = Some(Box::new(DeviceContext::on_stream(stream?)))
+        *out = Some(Box::new(DeviceContext::from_stream(stream?)))
     }
 
     /// Drops a context.

@@ -32,7 +32,8 @@ impl Consumer {
     /// Any other number keeps the contract of [`Stream::from_raw`]. So the stream lives until the
     /// tensor is dropped: by the deleter, or by whoever holds it after that.
     pub unsafe fn from_stream_argument(place: &Place, stream: Option<isize>) -> Result<Self> {
-        let refuse = |number| Error::invalid(OP, format_args!("{number} is no stream of {place}"));
+        let refuse =
+            |number| Error::invalid_argument(OP, format_args!("{number} is no stream of {place}"));
         let Some(device) = place.device() else {
             return match stream {
                 None => Ok(Self::Host),
@@ -52,7 +53,7 @@ impl Consumer {
     }
 
     pub(crate) fn receive(&self, bytes: Slice<'_, u8>) -> Result<()> {
-        match (self, bytes.place().owner()) {
+        match (self, bytes.place().allocating_device()) {
             (Self::Stream(stream), _) => bytes.share_with(stream).map(drop),
             (_, Some(device)) => self.receive_through(&Stream::new(device)?, Access::read(bytes)),
             (_, None) => bytes.read().map(drop),
@@ -60,7 +61,7 @@ impl Consumer {
     }
 
     pub(crate) fn receive_mut(&self, bytes: SliceMut<'_, u8>) -> Result<()> {
-        match (self, bytes.place().owner()) {
+        match (self, bytes.place().allocating_device()) {
             (Self::Stream(stream), _) => bytes.share_with(stream).map(drop),
             (_, Some(device)) => self.receive_through(&Stream::new(device)?, Access::update(bytes)),
             (_, None) => self.receive(bytes.view()),

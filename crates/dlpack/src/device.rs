@@ -36,12 +36,12 @@ impl Vendor {
 /// [`Error::Unsupported`] for a device that is neither CUDA's nor HIP's.
 pub fn device_of(place: &Place) -> Result<DLDevice> {
     const OP: &str = "dlpack device";
-    let (device_type, number) = match place.owner() {
+    let (device_type, number) = match place.allocating_device() {
         None => (DLDevice::CPU, 0),
         Some(device) if place.is_host() => (Vendor::of(OP, device)?.pinned, 0),
         Some(device) => (Vendor::of(OP, device)?.memory, device.number()),
     };
-    let device_id = i32::try_from(number).map_err(|error| Error::invalid(OP, error))?;
+    let device_id = i32::try_from(number).map_err(|error| Error::invalid_argument(OP, error))?;
     Ok(DLDevice { device_type, device_id })
 }
 

@@ -37,7 +37,7 @@ pub fn export_legacy(
     consumer: &Consumer,
 ) -> Result<NonNull<DLManagedTensor>, ExportError> {
     if is_read_only(&tensor) {
-        return Err(ExportError::new(Error::ReadOnly { op: OP }, tensor));
+        return Err(ExportError::new(Error::read_only(OP), tensor));
     }
     Ok(give(tensor, consumer)?.manage(|dl_tensor| DLManagedTensor {
         dl_tensor,

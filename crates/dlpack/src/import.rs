@@ -82,7 +82,7 @@ impl<M> Drop for Lender<M> {
 
 fn check_not_null<T>(pointer: *mut T, name: &str) -> Result<()> {
     if pointer.is_null() {
-        return Err(Error::invalid(OP, format_args!("{name} is null")));
+        return Err(Error::invalid_argument(OP, format_args!("{name} is null")));
     }
     Ok(())
 }
@@ -104,10 +104,7 @@ unsafe fn adopt(
         let reason = format_args!("the address {address:#x} is not aligned for {dtype}");
         return Err(Error::unsupported(OP, reason));
     }
-    let mut memory = ForeignMemory::new(address).with_owner(owner);
-    if is_read_only {
-        memory = memory.read_only();
-    }
+    let mut memory = ForeignMemory::new(address).with_owner(owner).with_read_only(is_read_only);
     if let Some(stream) = context.stream().filter(|_| !place.is_host()) {
         memory = memory.shared_with(stream);
     }
@@ -118,7 +115,8 @@ unsafe fn adopt(
 fn first_element(tensor: &DLTensor) -> Result<u64> {
     check_not_null(tensor.data, "the data pointer")?;
     let address = (tensor.data as u64).checked_add(tensor.byte_offset);
-    address.ok_or_else(|| Error::invalid(OP, "the byte offset is beyond the end of memory"))
+    address
+        .ok_or_else(|| Error::invalid_argument(OP, "the byte offset is beyond the end of memory"))
 }
 
 /// # Safety
@@ -131,15 +129,18 @@ unsafe fn dense_shape(tensor: &DLTensor) -> Result<Shape> {
             let reason = format_args!("it has {rank} axes, and Scull at most {}", Shape::MAX_RANK);
             return Err(Error::unsupported(OP, reason));
         }
-        Err(_) => return Err(Error::invalid(OP, format_args!("it has {} axes", tensor.ndim))),
+        Err(_) => {
+            return Err(Error::invalid_argument(OP, format_args!("it has {} axes", tensor.ndim)));
+        }
     };
     check_not_null(tensor.shape, "the shape")?;
     // SAFETY: the caller vouches for the length.
     let given = unsafe { std::slice::from_raw_parts(tensor.shape, rank) };
     let mut lengths = [0; Shape::MAX_RANK];
     for (length, &value) in lengths.iter_mut().zip(given) {
-        *length = usize::try_from(value)
-            .map_err(|_| Error::invalid(OP, format_args!("an axis has the length {value}")))?;
+        *length = usize::try_from(value).map_err(|_| {
+            Error::invalid_argument(OP, format_args!("an axis has the length {value}"))
+        })?;
     }
     let shape = Shape::new(&lengths[..rank])?;
     if !tensor.strides.is_null() && shape.element_count() > 0 {

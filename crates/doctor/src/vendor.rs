@@ -71,7 +71,7 @@ impl Vendor {
 
     fn explain_absence(self, why: &Error, hiding: &[&str], report: &mut Report<'_>) -> Verdict {
         let reason = match why {
-            Error::NoDevice { reason } => reason.clone(),
+            Error::NoDevice { reason, .. } => reason.clone(),
             other => other.to_string(),
         };
         let code = code_at_end_of(&reason);

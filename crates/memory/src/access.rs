@@ -72,7 +72,7 @@ impl<'a> Access<'a> {
     pub(crate) fn check_reachable(&self, op: &'static str, device: &Device) -> Result<()> {
         let place = self.region.place();
         if self.region.bytes == 0
-            || place.owner().is_some_and(|owner| owner.shares_platform_with(device))
+            || place.allocating_device().is_some_and(|owner| owner.shares_platform_with(device))
         {
             return Ok(());
         }

@@ -44,7 +44,7 @@ pub(crate) enum GateGuard<'a> {
 impl Allocation {
     #[inline]
     pub(crate) fn new(place: Place, bytes: usize, intent: Intent<'_>) -> Result<Self> {
-        if let Some(device) = place.owner() {
+        if let Some(device) = place.allocating_device() {
             device.check_usable()?;
         }
         if bytes == 0 {

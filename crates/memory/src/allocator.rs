@@ -73,7 +73,7 @@ impl Allocator {
     /// It also waits for, and releases, the [owners](crate::ForeignMemory::with_owner) of the
     /// device's dropped buffers.
     pub fn trim(&self) -> Result<()> {
-        if let Some(device) = self.0.owner() {
+        if let Some(device) = self.0.allocating_device() {
             DeviceState::of(device).retired.release_all()?;
         }
         self.cache().trim()

@@ -36,7 +36,7 @@ impl<T: Pod, P: PlaceKind> Buffer<T, P> {
         len.checked_mul(size_of::<T>()).filter(|&bytes| isize::try_from(bytes).is_ok()).ok_or_else(
             || {
                 let size = size_of::<T>();
-                Error::invalid(
+                Error::invalid_argument(
                     "allocate",
                     format_args!("{len} elements of {size} bytes cannot be addressed"),
                 )

@@ -70,7 +70,7 @@ impl Completion {
     }
 
     /// Whether the work is done. It never blocks.
-    pub fn is_done(&self) -> Result<bool> {
+    pub fn is_complete(&self) -> Result<bool> {
         self.device.check_usable()?;
         Ok(self.stamp.poll()? && self.suspects.report().map(|()| true)?)
     }
@@ -88,7 +88,7 @@ impl Future for Completion {
             };
             return Poll::Ready(outcome.and_then(|()| self.wait()));
         }
-        if self.is_done()? {
+        if self.is_complete()? {
             return Poll::Ready(Ok(()));
         }
         let alarm = Arc::new(Mutex::new(Alarm { waker: context.waker().clone(), outcome: None }));

@@ -44,7 +44,7 @@ impl DeviceState {
 #[inline]
 pub(crate) fn cache_of(place: &Place) -> &Cache {
     static CPU: LazyLock<Cache> = LazyLock::new(|| Cache::new(Source::Heap));
-    match place.owner() {
+    match place.allocating_device() {
         None => &CPU,
         Some(device) if place.is_host() => &DeviceState::of(device).pinned,
         Some(device) => &DeviceState::of(device).memory,

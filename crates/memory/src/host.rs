@@ -54,7 +54,7 @@ impl Drop for Claim<'_> {
 }
 
 pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Claim<'_>> {
-    let Some(device) = allocation.place.owner() else { return Ok(Claim::on_nothing()) };
+    let Some(device) = allocation.place.allocating_device() else { return Ok(Claim::on_nothing()) };
     device.check_usable()?;
     let writes = mode != AccessMode::Read;
     let shared = allocation.is_in_graph().then_some(allocation);

@@ -99,11 +99,7 @@ fn run_later(
 ) -> Result<()> {
     let operands = operands(accesses);
     let footprint = accesses.iter().filter(|access| access.region.bytes > 0).filter_map(|access| {
-        Some(Footprint {
-            start: access.region.pointer()?,
-            bytes: access.region.bytes,
-            mode: access.mode,
-        })
+        Some(Footprint::new(access.region.pointer()?, access.region.bytes, access.mode))
     });
     // SAFETY: the body can reach only the accesses, each in its mode, and the backend runs it in
     // stream order on memory that the host can address.

@@ -33,7 +33,7 @@ impl<'a> Region<'a> {
     pub(crate) fn pointer(&self) -> Option<Pointer> {
         let place = self.place();
         let kind = if place.is_host() { MemoryKind::Pinned } else { MemoryKind::Device };
-        Some(Pointer { device: place.owner()?.number(), kind, address: self.address })
+        Some(Pointer { device: place.allocating_device()?.number(), kind, address: self.address })
     }
 
     #[inline]
@@ -55,7 +55,7 @@ impl<'a> Region<'a> {
     #[inline]
     pub(crate) fn check_writable(&self, op: &'static str, mode: AccessMode) -> Result<()> {
         if self.is_read_only() && mode != AccessMode::Read && self.bytes > 0 {
-            return Err(Error::ReadOnly { op });
+            return Err(Error::read_only(op));
         }
         Ok(())
     }
@@ -65,7 +65,7 @@ impl<'a> Region<'a> {
     pub(crate) fn check_written(&self, op: &'static str, mode: AccessMode) -> Result<()> {
         self.check_writable(op, mode)?;
         if self.owner.is_some_and(|owner| !owner.is_written()) && self.needs_contents(mode) {
-            return Err(Error::Unwritten { op });
+            return Err(Error::unwritten(op));
         }
         Ok(())
     }
@@ -94,7 +94,7 @@ impl<'a> Region<'a> {
             return Ok(self);
         }
         let (bytes, name) = (self.bytes, std::any::type_name::<T>());
-        Err(Error::invalid(
+        Err(Error::invalid_argument(
             "cast",
             format_args!("these {bytes} bytes are not whole, aligned elements of {name}"),
         ))
@@ -118,7 +118,7 @@ fn resolve_range(range: impl RangeBounds<usize>, count: usize) -> Result<Range<u
         }
     }
     if start > end {
-        return Err(Error::invalid(
+        return Err(Error::invalid_argument(
             "slice",
             format_args!("the range {start}..{end} runs backwards"),
         ));

@@ -65,7 +65,7 @@ macro_rules! shared_methods {
                 self.region.address
             }
 
-            /// Whether it is [foreign memory](crate::ForeignMemory::read_only) that refuses writes.
+            /// Whether it is [foreign memory](crate::ForeignMemory::with_read_only) that refuses writes.
             #[inline]
             pub fn is_read_only(&self) -> bool {
                 self.region.is_read_only()
@@ -132,13 +132,13 @@ impl<T: Pod, P: PlaceKind> Slice<'_, T, P> {
 pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         let stats = crate::Allocator::of(Cpu).stats();
-        Error::OutOfMemory {
-            place: Place::Cpu.to_string(),
-            requested: len.saturating_mul(size_of::<T>()),
-            in_use: stats.in_use,
-            reserved: stats.reserved,
-            limit: None,
-        }
+        Error::out_of_memory(
+            Place::Cpu.to_string(),
+            len.saturating_mul(size_of::<T>()),
+            stats.in_use,
+            stats.reserved,
+            None,
+        )
     })
 }
 

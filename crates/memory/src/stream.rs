@@ -144,7 +144,7 @@ impl Stream {
 
     /// As [`synchronize`](Self::synchronize), but it neither waits nor calls the driver: it returns
     /// an op's error only if that has reached the host already.
-    pub fn report_faults(&self) -> Result<()> {
+    pub fn check_faults(&self) -> Result<()> {
         self.live("wait")?.so_far().1.report()
     }
 

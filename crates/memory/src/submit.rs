@@ -52,6 +52,7 @@ impl Stream {
 
     /// The `stream` field of its spans: the backend's handle, as a number. A capturing stream has
     /// none. Streams are pooled, so a later one may have the number of one that was dropped.
+    #[doc(hidden)]
     pub fn trace_id(&self) -> Option<usize> {
         match self.target() {
             Target::Live(live) => Some(live.trace_id()),
@@ -187,7 +188,7 @@ impl LiveState {
             }
             let mut uses = allocation.uses();
             if minds_borrows && uses.is_borrowed_against(access.writes()) {
-                return Err(Error::Borrowed { op });
+                return Err(Error::borrowed(op));
             }
             uses.order(access.writes(), timeline, ticket, &mut self.follower)?;
             uses.suspects.pass_to(&mut self.lineage);

@@ -32,15 +32,27 @@ pub use average::{
     Accumulators, Applied, AverageOptions, AverageRule, AverageState, AverageWindow, Averager, Ema,
     EmaDecay, ModelAverage, NamedTensors, Treatment, average_accumulates, average_accumulates_list,
 };
-pub use family::gather::*;
-pub use family::reduce::*;
-pub use family::scatter::*;
-pub use family::sparse::*;
+pub use family::gather::{
+    embedding, embedding_grad, embedding_grad_into, embedding_into, gather, gather_grad,
+    gather_grad_into, gather_into, gather_nd, gather_nd_grad, gather_nd_grad_into, gather_nd_into,
+    index_select, index_select_grad, index_select_grad_into, index_select_into,
+};
+pub use family::reduce::{
+    IndexReduceCall, Reduction, index_reduce, index_reduce_grad, index_reduce_grad_into,
+    index_reduce_in_place, index_reduce_into,
+};
+pub use family::scatter::{
+    index_add, index_add_grad, index_add_grad_into, index_add_in_place, index_add_into, scatter,
+    scatter_in_place, scatter_into, scatter_nd_add, scatter_nd_add_grad, scatter_nd_add_grad_into,
+    scatter_nd_add_in_place, scatter_nd_add_into,
+};
+pub use family::sparse::{SparseRows, embedding_grad_sparse};
 pub use images::kernel_images;
 pub use index::{IndexPlan, Indices};
 pub use scatter::{
     ScatterGradOptions, ScatterGrads, scatter_grad, scatter_grad_in_place, scatter_grad_into,
 };
+pub use scull_phi::{Error, Result};
 
 /// The ops as the registry knows them: for adding a kernel, or keeping one that was found.
 pub mod op {

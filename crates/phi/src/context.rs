@@ -34,7 +34,7 @@ impl DeviceContext {
 
     /// A context on a device, with a stream of its own.
     pub fn new(device: impl AsRef<Device>) -> Result<Self> {
-        Stream::new(device).map(Self::on_stream)
+        Stream::new(device).map(Self::from_stream)
     }
 
     /// A context on the first GPU if there is one, and else on the CPU.
@@ -44,7 +44,7 @@ impl DeviceContext {
     }
 
     /// A context on a stream that exists already.
-    pub fn on_stream(stream: Stream) -> Self {
+    pub fn from_stream(stream: Stream) -> Self {
         Self::cpu().with_stream(stream)
     }
 
@@ -142,7 +142,7 @@ impl DeviceContext {
         &self,
         record: impl FnOnce(&Self) -> Result<R, E>,
     ) -> Result<(Graph, R), E> {
-        let stream = self.device_stream("capture")?;
+        let stream = self.require_stream("capture")?;
         let _span =
             tracing::trace_span!(target: "scull::graph", "capture", device = %self.place).entered();
         stream.capture(|capturing| record(&self.clone().with_stream(capturing.clone())))
@@ -150,13 +150,13 @@ impl DeviceContext {
 
     /// Puts a graph's work on this context's stream.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
-        graph.replay(self.device_stream("replay")?)?;
+        graph.replay(self.require_stream("replay")?)?;
         self.wait_if_checked()
     }
 
     /// Its stream, or an [`Error::Unsupported`] in the name of `op` on the CPU.
     #[inline]
-    pub fn device_stream(&self, op: &'static str) -> Result<&Stream> {
+    pub fn require_stream(&self, op: &'static str) -> Result<&Stream> {
         self.stream().ok_or_else(|| Error::unsupported(op, "a CPU context has no stream"))
     }
 

@@ -1,7 +1,7 @@
 //! Everything about a tensor but its storage.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Bound, Range, RangeBounds};
 
 use scull_platform::{Error, Result};
 
@@ -45,7 +45,7 @@ impl Meta {
     #[inline]
     pub(crate) fn bytes(&self) -> Result<usize> {
         self.shape.element_count().checked_mul(self.dtype.size()).ok_or_else(|| {
-            Error::invalid(
+            Error::invalid_argument(
                 "shape",
                 format_args!("{} of {} has too many bytes to address", self.shape, self.dtype),
             )
@@ -67,7 +67,10 @@ impl Meta {
             ));
         }
         if !address.is_multiple_of(dtype.size() as u64) {
-            return Err(Error::invalid(OP, format_args!("the storage is not aligned for {dtype}")));
+            return Err(Error::invalid_argument(
+                OP,
+                format_args!("the storage is not aligned for {dtype}"),
+            ));
         }
         Ok(meta)
     }
@@ -90,19 +93,29 @@ impl Meta {
     }
 
     /// The description of some rows, and their bytes.
-    pub(crate) fn rows(self, rows: Range<usize>) -> Result<(Self, Range<usize>)> {
+    pub(crate) fn rows(self, rows: impl RangeBounds<usize>) -> Result<(Self, Range<usize>)> {
         let Some((&count, tail)) = self.shape.split_first() else {
-            return Err(Error::invalid("rows", "a scalar has no rows"));
+            return Err(Error::invalid_argument("rows", "a scalar has no rows"));
         };
-        if rows.end > count {
-            return Err(Error::OutOfRange {
-                what: "row range end",
-                value: rows.end as i128,
-                count,
-            });
+        let end = match rows.end_bound() {
+            Bound::Included(&last) => last as i128 + 1,
+            Bound::Excluded(&end) => end as i128,
+            Bound::Unbounded => count as i128,
+        };
+        if end > count as i128 {
+            return Err(Error::OutOfRange { what: "row range end", value: end, count });
         }
+        let start = match rows.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let rows = start..end as usize;
         if rows.start > rows.end {
-            return Err(Error::invalid("rows", format_args!("the range {rows:?} runs backwards")));
+            return Err(Error::invalid_argument(
+                "rows",
+                format_args!("the range {rows:?} runs backwards"),
+            ));
         }
         // The row comes first in the product, so a tensor with no rows cannot overflow it.
         let offset = |row: usize| row * tail.iter().product::<usize>() * self.dtype.size();

@@ -34,7 +34,7 @@ impl Shape {
         let rank: usize = parts.iter().map(|part| part.len()).sum();
         if rank > Self::MAX_RANK {
             let reason = format_args!("a tensor has at most {} axes, not {rank}", Self::MAX_RANK);
-            return Err(Error::invalid("shape", reason));
+            return Err(Error::invalid_argument("shape", reason));
         }
         let mut shape = Self { lengths: [0; Self::MAX_RANK], rank: rank as u8 };
         shape
@@ -45,7 +45,7 @@ impl Shape {
         let extent =
             shape.iter().try_fold(1_usize, |product, &length| product.checked_mul(length.max(1)));
         if extent.is_none_or(|extent| isize::try_from(extent).is_err()) {
-            return Err(Error::invalid(
+            return Err(Error::invalid_argument(
                 "shape",
                 format_args!("{shape} has too many elements to address"),
             ));

@@ -87,14 +87,14 @@ impl DenseTensor {
     /// # Safety
     /// As for [`Buffer::from_raw`], for all the elements of `shape`.
     pub unsafe fn from_raw(
-        place: &Place,
+        place: impl Into<Place>,
         memory: impl Into<ForeignMemory>,
         dtype: DType,
         shape: &[usize],
     ) -> Result<Self> {
         let bytes = Meta::new(dtype, shape)?.bytes()?;
         // SAFETY: the caller vouches for these bytes.
-        let storage = unsafe { Buffer::<u8>::from_raw(place, memory, bytes) }?;
+        let storage = unsafe { Buffer::<u8>::from_raw(&place.into(), memory, bytes) }?;
         Ok(Self { meta: Meta::over(dtype, shape, storage.view().address(), bytes)?, storage })
     }
 

@@ -1,6 +1,6 @@
 //! Borrowed tensors.
 
-use std::ops::Range;
+use std::ops::RangeBounds;
 
 use scull_memory::{CopyFrom, Destination, Slice, SliceMut, Source, StreamCopyFrom};
 use scull_platform::{Error, Place, Result};
@@ -38,7 +38,7 @@ macro_rules! shared_methods {
             }
 
             /// A range of the first axis.
-            pub fn rows(self, rows: Range<usize>) -> Result<Self> {
+            pub fn rows(self, rows: impl RangeBounds<usize>) -> Result<Self> {
                 let (meta, bytes) = self.meta.rows(rows)?;
                 Ok(Self { meta, storage: self.storage.slice(bytes)? })
             }

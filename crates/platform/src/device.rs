@@ -48,6 +48,7 @@ impl Device {
     }
 
     /// Whether both devices are served by one backend instance.
+    #[doc(hidden)]
     #[inline]
     pub fn shares_platform_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(self.backend(), other.backend())

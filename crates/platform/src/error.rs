@@ -1,8 +1,8 @@
 //! The one error type of every layer.
 
 mod file;
+mod make;
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 pub use self::file::FileError;
@@ -11,11 +11,15 @@ pub use self::file::FileError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed, in any layer of Scull.
+///
+/// Match on variants and numbers. Texts are for people and may change, as may `op`, except in
+/// `BadIndex` and `Overflow`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An argument can never be valid for this call.
     #[error("{op}: {reason}")]
+    #[non_exhaustive]
     InvalidArgument {
         /// The call.
         op: &'static str,
@@ -34,6 +38,7 @@ pub enum Error {
     },
     /// A length, shape, element type or place is not the one that the other arguments call for.
     #[error("{op}: expected {what} to be {expected}, got {got}")]
+    #[non_exhaustive]
     Mismatch {
         /// The call.
         op: &'static str,
@@ -68,6 +73,7 @@ pub enum Error {
     },
     /// No kernel, or no kernel image, fits the request.
     #[error("{op}: nothing found for {wanted}; there is: {available}")]
+    #[non_exhaustive]
     NotFound {
         /// The op or the set of images.
         op: &'static str,
@@ -78,6 +84,7 @@ pub enum Error {
     },
     /// The backend, or the stream in its present state, cannot do this.
     #[error("{op} is not supported: {reason}")]
+    #[non_exhaustive]
     Unsupported {
         /// The call.
         op: &'static str,
@@ -86,6 +93,7 @@ pub enum Error {
     },
     /// The call is in order at other times, but not after the calls before it.
     #[error("{op}: {reason}")]
+    #[non_exhaustive]
     InvalidState {
         /// The call, or what it was made on.
         op: &'static str,
@@ -97,18 +105,21 @@ pub enum Error {
         "{op}: the buffer has not been written yet: write all of it first, or replay the graph \
          that produces it"
     )]
+    #[non_exhaustive]
     Unwritten {
         /// The call.
         op: &'static str,
     },
     /// A call would write memory that its owner lent for reading only.
     #[error("{op}: the memory is read-only: write to a copy instead")]
+    #[non_exhaustive]
     ReadOnly {
         /// The call.
         op: &'static str,
     },
     /// A graph would touch pinned memory that the host has borrowed.
     #[error("{op}: the host still holds a borrow of a pinned buffer that the graph uses")]
+    #[non_exhaustive]
     Borrowed {
         /// The call.
         op: &'static str,
@@ -119,6 +130,7 @@ pub enum Error {
          {reserved} reserved{}",
         limit.map_or_else(String::new, |limit| format!(", under a limit of {limit}"))
     )]
+    #[non_exhaustive]
     OutOfMemory {
         /// Where.
         place: String,
@@ -133,12 +145,14 @@ pub enum Error {
     },
     /// There is no device of this kind.
     #[error("no device: {reason}")]
+    #[non_exhaustive]
     NoDevice {
         /// Why there is none.
         reason: String,
     },
     /// A driver call failed.
     #[error("{call} failed with {name} ({code})")]
+    #[non_exhaustive]
     Driver {
         /// The driver's function.
         call: &'static str,
@@ -149,6 +163,7 @@ pub enum Error {
     },
     /// An earlier failure left the device unusable until the process ends.
     #[error("device {device} is lost after {name} ({code}); restart the process to use it again")]
+    #[non_exhaustive]
     DeviceLost {
         /// The device's number.
         device: usize,
@@ -162,54 +177,13 @@ pub enum Error {
     Forked,
     /// A file cannot be read or written, or does not hold what is needed.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file, as the caller named it.
         path: PathBuf,
         /// What is wrong.
         cause: FileError,
     },
-}
-
-impl Error {
-    /// An [`Error::InvalidArgument`].
-    #[cold]
-    pub fn invalid(op: &'static str, reason: impl Display) -> Self {
-        Self::InvalidArgument { op, reason: reason.to_string() }
-    }
-
-    /// An [`Error::InvalidState`].
-    #[cold]
-    pub fn invalid_state(op: &'static str, reason: impl Display) -> Self {
-        Self::InvalidState { op, reason: reason.to_string() }
-    }
-
-    /// An [`Error::Mismatch`].
-    #[cold]
-    pub fn mismatch(
-        op: &'static str,
-        what: impl Display,
-        expected: impl Display,
-        got: impl Display,
-    ) -> Self {
-        Self::Mismatch {
-            op,
-            what: what.to_string(),
-            expected: expected.to_string(),
-            got: got.to_string(),
-        }
-    }
-
-    /// An [`Error::Unsupported`].
-    #[cold]
-    pub fn unsupported(op: &'static str, reason: impl Display) -> Self {
-        Self::Unsupported { op, reason: reason.to_string() }
-    }
-
-    /// An [`Error::File`]. The cause may be a [`std::io::Error`].
-    #[cold]
-    pub fn file(path: impl Into<PathBuf>, cause: impl Into<FileError>) -> Self {
-        Self::File { path: path.into(), cause: cause.into() }
-    }
 }
 
 // Every call on a hot path returns a `Result`, so a larger variant must be boxed.

@@ -28,7 +28,7 @@ impl DeviceEvent {
     pub fn record(&self, stream: &DeviceStream) -> Result<()> {
         const OP: &str = "record";
         if !Arc::ptr_eq(&self.backend, &stream.backend) {
-            return Err(Error::invalid(OP, "the stream belongs to another platform"));
+            return Err(Error::invalid_argument(OP, "the stream belongs to another platform"));
         }
         let (own, other) = (self.raw.device, stream.raw().device);
         if own != other {

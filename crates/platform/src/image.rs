@@ -41,7 +41,7 @@ impl Image {
     /// The bytes that a driver loads.
     pub fn decompress(&self) -> Result<Vec<u8>> {
         miniz_oxide::inflate::decompress_to_vec_zlib(self.compressed).map_err(|error| {
-            Error::invalid("kernel image", format_args!("{self} is damaged: {error}"))
+            Error::invalid_argument("kernel image", format_args!("{self} is damaged: {error}"))
         })
     }
 

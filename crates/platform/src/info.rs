@@ -93,9 +93,17 @@ impl DeviceInfo {
 
 /// A device's memory as its driver sees it, over all processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MemoryInfo {
     /// Bytes that nobody holds.
     pub free: usize,
     /// Bytes in all.
     pub total: usize,
+}
+
+impl MemoryInfo {
+    /// For a backend to report.
+    pub const fn new(free: usize, total: usize) -> Self {
+        Self { free, total }
+    }
 }

@@ -49,7 +49,7 @@ impl Place {
 
     /// The device that allocates this memory. Only ordinary host memory has none.
     #[inline]
-    pub fn owner(&self) -> Option<&Device> {
+    pub fn allocating_device(&self) -> Option<&Device> {
         match self {
             Self::Pinned(Pinned(device)) => Some(device),
             _ => self.device(),
@@ -65,7 +65,7 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.owner() {
+        match self.allocating_device() {
             None => f.write_str("cpu"),
             Some(device) if self.is_host() => write!(f, "pinned({device})"),
             Some(device) => device.fmt(f),
@@ -201,7 +201,7 @@ impl Pinned {
 
 impl Gpu {
     /// The GPU with this number in [`Platform::gpu`]. The errors are [`Platform::device`]'s.
-    pub fn new(number: i32) -> Result<Self> {
+    pub fn new(number: impl TryInto<i128>) -> Result<Self> {
         Platform::gpu().device(number)?.try_into()
     }
 

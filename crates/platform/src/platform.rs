@@ -28,7 +28,7 @@ impl Platform {
                 Error::NoDevice { reason } => reason.clone(),
                 other => other.to_string(),
             });
-            Self { devices: Err(no_device(format!("CUDA: {cuda}; HIP: {hip}"))) }
+            Self { devices: Err(Error::no_device(format!("CUDA: {cuda}; HIP: {hip}"))) }
         })
     }
 
@@ -40,7 +40,7 @@ impl Platform {
             #[cfg(feature = "cuda")]
             return Self::over::<crate::cuda::Cuda>();
             #[cfg(not(feature = "cuda"))]
-            Self { devices: Err(no_device("Scull was built without its `cuda` feature")) }
+            Self { devices: Err(Error::no_device("Scull was built without its `cuda` feature")) }
         })
     }
 
@@ -51,7 +51,7 @@ impl Platform {
             #[cfg(feature = "hip")]
             return Self::over::<crate::hip::Hip>();
             #[cfg(not(feature = "hip"))]
-            Self { devices: Err(no_device("Scull was built without its `hip` feature")) }
+            Self { devices: Err(Error::no_device("Scull was built without its `hip` feature")) }
         })
     }
 
@@ -65,7 +65,7 @@ impl Platform {
     pub fn new(backend: impl Backend) -> Self {
         let backend: Arc<dyn Backend> = Arc::new(backend);
         let devices = backend.device_count().and_then(|count| match count {
-            0 => Err(no_device(format!("the {} driver sees none", backend.name()))),
+            0 => Err(Error::no_device(format!("the {} driver sees none", backend.name()))),
             _ => Ok((0..count).map(|number| Device::new(&backend, number)).collect()),
         });
         Self { devices }
@@ -91,14 +91,15 @@ impl Platform {
     /// # Errors
     /// [`Error::InvalidArgument`] if the number is negative, and [`Error::OutOfRange`] if it is
     /// too large, which every number is when there are no devices.
-    pub fn device(&self, number: i32) -> Result<Device> {
-        let count = self.device_count();
-        let Ok(index) = usize::try_from(number) else {
+    pub fn device(&self, number: impl TryInto<i128>) -> Result<Device> {
+        let (number, count) = (number.try_into().unwrap_or(i128::MAX), self.device_count());
+        if number < 0 {
             let reason = format_args!("device number {number} is negative: the count is {count}");
-            return Err(Error::invalid("device", reason));
-        };
-        let device = self.devices().get(index).cloned();
-        device.ok_or(Error::OutOfRange { what: "device number", value: number.into(), count })
+            return Err(Error::invalid_argument("device", reason));
+        }
+        let device =
+            usize::try_from(number).ok().and_then(|index| self.devices().get(index).cloned());
+        device.ok_or(Error::OutOfRange { what: "device number", value: number, count })
     }
 
     /// The first device, or the reason that there is none.
@@ -110,8 +111,4 @@ impl Platform {
     pub fn driver_version(&self) -> Result<DriverVersion> {
         self.first_device()?.backend().driver_version()
     }
-}
-
-fn no_device(reason: impl Into<String>) -> Error {
-    Error::NoDevice { reason: reason.into() }
 }

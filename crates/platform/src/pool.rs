@@ -36,7 +36,7 @@ impl<T> ResourcePool<T> {
     }
 
     /// How many objects are waiting to be lent.
-    pub fn idle(&self) -> usize {
+    pub fn idle_count(&self) -> usize {
         self.0.idle.lock().len()
     }
 }
@@ -49,7 +49,7 @@ impl<T> Clone for ResourcePool<T> {
 
 impl<T> fmt::Debug for ResourcePool<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResourcePool").field("idle", &self.idle()).finish()
+        f.debug_struct("ResourcePool").field("idle", &self.idle_count()).finish()
     }
 }
 

@@ -43,7 +43,8 @@ impl DeviceStream {
     /// # Safety
     /// `handle` is a stream of `device` whenever the result is used. With CUDA, it belongs to the
     /// device's primary context, or is one of the default streams.
-    pub unsafe fn from_raw(device: &Device, handle: usize) -> Self {
+    pub unsafe fn from_raw(device: impl AsRef<Device>, handle: usize) -> Self {
+        let device = device.as_ref();
         let raw = RawStream { device: device.number(), handle };
         let origin = device.backend().stand_in_for(raw).map_or(Origin::Foreign, |stand_in| {
             Origin::PerThread { thread: thread::current().id(), stand_in }
@@ -92,7 +93,10 @@ impl DeviceStream {
     /// Makes later work wait for the latest record of an event of the same platform.
     pub fn wait_event(&self, event: &DeviceEvent) -> Result<()> {
         if !Arc::ptr_eq(&self.backend, &event.backend) {
-            return Err(Error::invalid("wait_event", "the event belongs to another platform"));
+            return Err(Error::invalid_argument(
+                "wait_event",
+                "the event belongs to another platform",
+            ));
         }
         // SAFETY: both handles are live and of this backend.
         unsafe { self.backend.wait_event(self.raw(), event.raw()) }

@@ -29,7 +29,7 @@ impl Platform {
 impl Xpu {
     /// The XPU with this number in [`Platform::xpu`]. The errors are that function's and
     /// [`Platform::device`]'s.
-    pub fn new(number: i32) -> Result<Self> {
+    pub fn new(number: impl TryInto<i128>) -> Result<Self> {
         Platform::xpu()?.device(number)?.try_into()
     }
 

@@ -15,7 +15,7 @@ pub(crate) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Resu
     if args.out_grad.view().is_empty() {
         return args.updates_grad.map_or(Ok(()), |mut output| output.fill_zeros(context));
     }
-    let stream = context.device_stream(NAME)?;
+    let stream = context.require_stream(NAME)?;
     // A backend written in Rust may have the same name, and so find this kernel.
     let plugin = Plugin::of(stream.device()).ok_or_else(|| {
         Error::unsupported(NAME, format_args!("{} is not a plug-in's device", stream.device()))

@@ -101,7 +101,7 @@ unsafe impl Backend for PluginBackend {
         let (required, mut free, mut total) = (&self.driver.functions.required, 0, 0);
         // SAFETY: the results outlive the call.
         unsafe { call!(self.driver, required.memory_info(device, &raw mut free, &raw mut total)) }?;
-        Ok(MemoryInfo { free: saturated(free), total: saturated(total) })
+        Ok(MemoryInfo::new(saturated(free), saturated(total)))
     }
 
     fn can_access_peer(&self, device: usize, peer: usize) -> Result<bool> {
@@ -115,7 +115,7 @@ unsafe impl Backend for PluginBackend {
     fn allocate(&self, device: usize, kind: MemoryKind, bytes: usize) -> Result<Option<Pointer>> {
         const OP: &str = "allocate";
         if bytes == 0 {
-            return Err(Error::invalid(OP, "the size is zero"));
+            return Err(Error::invalid_argument(OP, "the size is zero"));
         }
         let Some(address) = self.address_of_new(device, kind, bytes)? else { return Ok(None) };
         let pointer = Pointer { device, kind, address };

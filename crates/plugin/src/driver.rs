@@ -52,7 +52,7 @@ impl Driver {
         self.check_usable(device)?;
         checked(name, |error| function(device as u32, error)).map_err(|error| match error {
             Error::Driver { code: code @ abi::DEVICE_LOST, name, .. } => {
-                self.losses[device].get_or_init(|| Error::DeviceLost { device, code, name }).clone()
+                self.losses[device].get_or_init(|| Error::device_lost(device, code, name)).clone()
             }
             other => other,
         })
@@ -82,8 +82,8 @@ pub(crate) fn checked(
     let mut error = abi::Error { text: [0; abi::TEXT_SIZE] };
     match function(&raw mut error) {
         abi::OK => Ok(()),
-        code if error.text[0] == 0 => Err(Error::Driver { call, code, name: "no message".into() }),
-        code => Err(Error::Driver { call, code, name: read_text(&error.text) }),
+        code if error.text[0] == 0 => Err(Error::driver(call, code, "no message")),
+        code => Err(Error::driver(call, code, read_text(&error.text))),
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 pub enum LoadError {
     /// The file is missing, is not a shared library, or needs something that is missing.
     #[error("cannot open the plug-in {}: {reason}", path.display())]
+    #[non_exhaustive]
     Open {
         /// The file.
         path: PathBuf,
@@ -16,12 +17,14 @@ pub enum LoadError {
     },
     /// The library does not export `scull_plugin`.
     #[error("{} is not a plug-in: it does not export the symbol scull_plugin", path.display())]
+    #[non_exhaustive]
     MissingSymbol {
         /// The file.
         path: PathBuf,
     },
     /// It was built for another version of the interface.
     #[error("the plug-in {} has ABI version {found}, and Scull needs {expected}", path.display())]
+    #[non_exhaustive]
     WrongVersion {
         /// The file.
         path: PathBuf,
@@ -32,6 +35,7 @@ pub enum LoadError {
     },
     /// The table, or its size, name, kind or device count, is not one that the header allows.
     #[error("the plug-in {} is invalid: {reason}", path.display())]
+    #[non_exhaustive]
     Invalid {
         /// The file.
         path: PathBuf,
@@ -40,6 +44,7 @@ pub enum LoadError {
     },
     /// A required function is null.
     #[error("the plug-in {name} lacks the required function {function}")]
+    #[non_exhaustive]
     MissingFunction {
         /// The plug-in.
         name: String,
@@ -48,6 +53,7 @@ pub enum LoadError {
     },
     /// An optional function comes without another that it needs.
     #[error("the plug-in {name} provides {provided} but not {missing}, which goes with it")]
+    #[non_exhaustive]
     IncompleteGroup {
         /// The plug-in.
         name: String,
@@ -58,6 +64,7 @@ pub enum LoadError {
     },
     /// Another plug-in, or one of Scull's own backends, has this name.
     #[error("the name {name} of the plug-in {} is taken", path.display())]
+    #[non_exhaustive]
     NameTaken {
         /// The file.
         path: PathBuf,
@@ -65,11 +72,12 @@ pub enum LoadError {
         name: String,
     },
     /// The plug-in's `device_count` failed.
-    #[error("the plug-in {name} did not start: {error}")]
+    #[error("the plug-in {name} did not start: {cause}")]
+    #[non_exhaustive]
     Start {
         /// The plug-in.
         name: String,
         /// Its status and its own text.
-        error: Box<scull_platform::Error>,
+        cause: Box<scull_platform::Error>,
     },
 }

@@ -52,7 +52,7 @@ impl Plugin {
         let (start, mut count) = (functions.required.device_count, 0);
         // SAFETY: the caller vouches for the function, and both pointers outlive the call.
         checked("device_count", |error| unsafe { start(&raw mut count, error) })
-            .map_err(|error| LoadError::Start { name: name.clone(), error: error.into() })?;
+            .map_err(|error| LoadError::Start { name: name.clone(), cause: error.into() })?;
         if count > MOST_DEVICES {
             let reason = format!("its device count, {count}, is more than {MOST_DEVICES}");
             return Err(LoadError::Invalid { path: path.into(), reason });

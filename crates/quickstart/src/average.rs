@@ -31,7 +31,7 @@ pub(crate) fn show(context: &DeviceContext, model: &Model, out: &mut impl Write)
     let endless = AverageWindow::new(1.0, i64::MAX, i64::MAX)?;
     let mut traffic = 0;
     for (position, param) in params.iter().enumerate() {
-        traffic += param.byte_len() + 2 * state.get(position)?.sum_1.byte_len();
+        traffic += param.byte_len() + 2 * state.accumulators(position)?.sum_1.byte_len();
     }
     timing::show(context, traffic, out, || {
         average_accumulates_list(context, &params, &mut state, endless)
@@ -52,11 +52,11 @@ fn average(context: &DeviceContext, params: &[&DenseTensor]) -> Result<AverageSt
 fn check(state: &AverageState, model: &Model) -> Result<&'static str> {
     let is_on_cpu = state.place().is_host();
     for (position, (name, param)) in model.tensors.iter().enumerate() {
-        let got = state.get(position)?;
+        let got = state.accumulators(position)?;
         let outcome = if is_on_cpu {
             compare(got, in_a_plain_loop(param)?.each_ref().map(DenseTensor::view).into())
         } else {
-            compare(got, average(&DeviceContext::cpu(), &[param])?.get(0)?)
+            compare(got, average(&DeviceContext::cpu(), &[param])?.accumulators(0)?)
         };
         outcome.with_context(|| format!("the state of {name:?} is wrong"))?;
     }

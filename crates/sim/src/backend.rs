@@ -71,7 +71,7 @@ unsafe impl Backend for SimBackend {
 
     fn memory_info(&self, device: usize) -> Result<MemoryInfo> {
         self.0.call(Call::MemoryInfo, device, |state, _| {
-            Ok(MemoryInfo { free: state.free_memory[device], total: self.0.options.memory })
+            Ok(MemoryInfo::new(state.free_memory[device], self.0.options.memory))
         })
     }
 
@@ -245,11 +245,12 @@ unsafe impl Backend for SimBackend {
         };
         self.0.call(Call::LaunchHost, stream.device, |state, _| {
             let op = kernel.name();
-            let spans = kernel.footprint().iter().map(|&Footprint { start, bytes, mode }| {
-                let span = state.heap.span(op, start, bytes, mode)?;
-                let wrong_device = Violation::WrongDevice { op, what: "the memory", stream };
-                reaches(start).then_some(span).ok_or(wrong_device)
-            });
+            let spans =
+                kernel.footprint().iter().map(|&Footprint { start, bytes, mode, .. }| {
+                    let span = state.heap.span(op, start, bytes, mode)?;
+                    let wrong_device = Violation::WrongDevice { op, what: "the memory", stream };
+                    reaches(start).then_some(span).ok_or(wrong_device)
+                });
             // A clone, so that a refused kernel is not dropped under the lock.
             let work = Work::Kernel(kernel.clone(), spans.collect::<Result<_, _>>()?);
             state.submit(stream, work)

@@ -10,7 +10,7 @@ use crate::block::Block;
 use crate::shadow::Shadow;
 use crate::streams::Streams;
 use crate::work::Span;
-use crate::{Access, Violation};
+use crate::{MemoryUse, Violation};
 
 const QUARANTINE_BLOCKS: usize = 256;
 const QUARANTINE_BYTES: usize = 64 << 20;
@@ -35,7 +35,7 @@ impl Allocation {
     }
 
     /// An access that the host has not seen finish.
-    pub(crate) fn unfinished_use(&self, streams: &Streams) -> Option<Access> {
+    pub(crate) fn unfinished_use(&self, streams: &Streams) -> Option<MemoryUse> {
         let all = 0..self.block.bytes;
         self.shadow.conflict(&all, AccessMode::Write, |stamp| streams.is_observed(stamp))
     }

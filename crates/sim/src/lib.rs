@@ -58,4 +58,4 @@ pub use block::POISON;
 pub use builder::SimBuilder;
 pub use sim::{Monitor, Sim, Stall};
 pub use stats::{Call, Gauge, Stats};
-pub use violation::{Access, Violation};
+pub use violation::{MemoryUse, Violation};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rangemap::RangeMap;
 use scull_platform::backend::AccessMode;
 
-use crate::Access;
+use crate::MemoryUse;
 use crate::clock::Stamp;
 
 /// Fewer ranges than this are not worth pruning.
@@ -16,7 +16,7 @@ const FEW_RANGES: usize = 32;
 struct Trail {
     latest: Stamp,
     writes: bool,
-    ranges: RangeMap<usize, (Stamp, Access)>,
+    ranges: RangeMap<usize, (Stamp, MemoryUse)>,
     prune_at: usize,
 }
 
@@ -31,7 +31,7 @@ impl Shadow {
         range: &Range<usize>,
         mode: AccessMode,
         is_after: impl Fn(Stamp) -> bool,
-    ) -> Option<Access> {
+    ) -> Option<MemoryUse> {
         self.0
             .iter()
             .filter(|trail| (trail.writes || mode != AccessMode::Read) && !is_after(trail.latest))
@@ -43,7 +43,7 @@ impl Shadow {
         &mut self,
         range: Range<usize>,
         stamp: Stamp,
-        access: Access,
+        access: MemoryUse,
         is_observed: impl Fn(Stamp) -> bool,
     ) {
         self.0.retain(|trail| !is_observed(trail.latest));
@@ -75,7 +75,8 @@ mod tests {
     fn stays_small_under_a_stream_that_is_never_idle() {
         let mut shadow = Shadow::default();
         let stream = RawStream { device: 0, handle: 1 };
-        let access = Access { op: "fill", stream, mode: AccessMode::Write, address: 0, bytes: 1 };
+        let access =
+            MemoryUse { op: "fill", stream, mode: AccessMode::Write, address: 0, bytes: 1 };
         for count in 1..10_000 {
             let (byte, stamp) = (count as usize, Stamp { stream: 1, count });
             shadow.record(byte..byte + 1, stamp, access, |earlier| earlier.count + 3 < count);

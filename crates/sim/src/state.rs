@@ -13,7 +13,7 @@ use crate::clock::Clock;
 use crate::heap::Heap;
 use crate::streams::{Step, Streams};
 use crate::work::{Span, Work};
-use crate::{Access, Call, SimBuilder, Stats, Violation};
+use crate::{Call, MemoryUse, SimBuilder, Stats, Violation};
 
 /// One mistake in a loop must not use up the host's memory.
 const MAX_VIOLATIONS: usize = 100;
@@ -92,7 +92,7 @@ impl State {
 
     /// Reports a violation that makes its call fail.
     pub(crate) fn refuse(&mut self, violation: Violation) -> Error {
-        let error = Error::invalid("sim", &violation);
+        let error = Error::invalid_argument("sim", &violation);
         self.report(violation);
         error
     }
@@ -182,7 +182,7 @@ impl State {
         for span in spans.clone().filter(|span| !is_write(span)).chain(spans.filter(is_write)) {
             let (op, range, mode) = (work.name(), span.range.clone(), span.mode);
             let address = span.block.start.offset(range.start).address;
-            let access = Access { op, stream, mode, address, bytes: range.len() };
+            let access = MemoryUse { op, stream, mode, address, bytes: range.len() };
             let allocation = self.heap.allocation(op, span)?;
             let is_observed = |earlier| self.streams.is_observed(earlier);
             let conflict = allocation.shadow.conflict(&range, mode, |earlier| {

@@ -7,7 +7,7 @@ use scull_platform::backend::{AccessMode, Pointer, RawStream};
 /// One piece of work's use of one range of memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Access {
+pub struct MemoryUse {
     /// `copy`, `fill`, or the kernel's name.
     pub op: &'static str,
     /// The stream that it was put on.
@@ -20,7 +20,7 @@ pub struct Access {
     pub bytes: usize,
 }
 
-impl fmt::Display for Access {
+impl fmt::Display for MemoryUse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { op, stream: RawStream { device, handle }, mode, address, bytes } = self;
         let noun = match mode {
@@ -45,16 +45,16 @@ pub enum Violation {
     #[non_exhaustive]
     Race {
         /// The one submitted first.
-        earlier: Access,
+        earlier: MemoryUse,
         /// The one submitted second.
-        later: Access,
+        later: MemoryUse,
     },
     /// Work reads device memory that no work has written. Each byte is reported once.
     #[error("unwritten memory: nothing has written {address:#x} before {access}")]
     #[non_exhaustive]
     Unwritten {
         /// The read.
-        access: Access,
+        access: MemoryUse,
         /// The first such byte.
         address: u64,
     },
@@ -63,7 +63,7 @@ pub enum Violation {
     #[non_exhaustive]
     FreedInUse {
         /// That work's use of it.
-        access: Access,
+        access: MemoryUse,
     },
     /// Work names memory that was freed.
     #[error("use after free: {op} uses {:#x}", pointer.address)]

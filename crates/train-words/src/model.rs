@@ -62,7 +62,7 @@ impl Model {
         context.call::<MaskedWordLoss>(args)?;
 
         let mask_grads = Some(mask_rows.view_mut());
-        scatter_grad_in_place(context, &self.masked, grads, mask_grads, ScatterGradOptions::new())?;
+        scatter_grad_in_place(context, &self.masked, grads, ScatterGradOptions::new(), mask_grads)?;
         self.changes.view_mut().rows(masks)?.copy_from(context, &mask_rows)?;
         let learned = [self.table.spare(), WIDTH];
         let change = embedding_grad_sparse(context, &learned, ids, &self.changes, None)?;

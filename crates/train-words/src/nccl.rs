@@ -50,7 +50,7 @@ impl Api {
         }
         // SAFETY: NCCL has a static string for any code.
         let name = unsafe { CStr::from_ptr((self.get_error_string)(code)) }.to_string_lossy();
-        Err(Error::Driver { call, code: code.cast_unsigned(), name: name.into_owned() })
+        Err(Error::driver(call, code.cast_unsigned(), name.into_owned()))
     }
 }
 
@@ -99,7 +99,7 @@ impl Nccl {
         let ([from, to], bytes) = (accesses.each_ref().map(Access::address), part.byte_len());
         // SAFETY: on the queue's stream, NCCL reads `part` and fills `all`.
         unsafe {
-            context.device_stream(OP)?.submit(OP, &accesses, |queue| {
+            context.require_stream(OP)?.submit(OP, &accesses, |queue| {
                 queue.replayable(move |queue| {
                     let stream = queue.raw_stream()?.handle;
                     api.check(

@@ -28,7 +28,7 @@ pub(super) fn kernel_order(rig: &Rig) -> Result<()> {
         let output = rig.on_device(rig.last(), bytes)?;
         let dst = output.start();
         let footprint = [(src, AccessMode::Read), (dst, AccessMode::Write)]
-            .map(|(start, mode)| Footprint { start, bytes, mode });
+            .map(|(start, mode)| Footprint::new(start, bytes, mode));
         // SAFETY: both blocks outlive the work, and the host can address them.
         let body = move || unsafe { (dst.address as *mut u8).copy_from(src.address as _, bytes) };
         let kernel = HostKernel::new("backend suite", footprint, body);

@@ -113,7 +113,7 @@ unsafe impl Backend for Flawed {
     fn allocate(&self, device: usize, kind: MemoryKind, bytes: usize) -> Result<Option<Pointer>> {
         let Some(start) = self.sim.allocate(device, kind, bytes.saturating_add(512))? else {
             return match self.flaw {
-                Flaw::ExhaustionIsAnError => Err(Error::invalid("allocate", "no room")),
+                Flaw::ExhaustionIsAnError => Err(Error::invalid_argument("allocate", "no room")),
                 _ => Ok(None),
             };
         };

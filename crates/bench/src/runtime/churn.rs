@@ -32,7 +32,7 @@ impl Op for Churn {
     fn validate(context: &DeviceContext, (values, _): &Self::Args<'_>) -> Result<(DType, Layout)> {
         context.check_place(Self::NAME, "values", values.place())?;
         if i32::try_from(values.len()).is_err() {
-            return Err(Error::invalid(Self::NAME, "there are too many values"));
+            return Err(Error::invalid_argument(Self::NAME, "there are too many values"));
         }
         Ok((values.dtype(), values.layout()))
     }
@@ -50,7 +50,7 @@ fn kernel(context: &DeviceContext, (values, rounds): (TensorViewMut<'_>, u32)) -
     // SAFETY: the kernel updates the `count` values of its one access.
     unsafe {
         context
-            .device_stream(Churn::NAME)?
+            .require_stream(Churn::NAME)?
             .submit(Churn::NAME, &accesses, |queue| queue.launch(KERNEL, config, arguments))
     }
 }

@@ -86,7 +86,7 @@ fn graph(context: &DeviceContext) -> Result<f64> {
 }
 
 fn alloc(context: &DeviceContext) -> Result<f64> {
-    let stream = context.device_stream("bench")?;
+    let stream = context.require_stream("bench")?;
     wall_us(context, CALLS, || {
         Buffer::<u8>::empty_for(context.place(), ALLOCATION_BYTES, stream)
             .map(|new| drop(black_box(new)))

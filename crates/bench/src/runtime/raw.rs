@@ -17,7 +17,7 @@ fn check(code: u32) -> Result<()> {
 
 /// Times `job` on the context's driver stream, which nothing else uses meanwhile.
 fn on_driver(context: &DeviceContext, mut job: impl FnMut(Handle) -> Result<()>) -> Result<f64> {
-    let stream = context.device_stream("bench")?;
+    let stream = context.require_stream("bench")?;
     // SAFETY: it submits nothing. The context keeps the stream alive for the calls below.
     let raw = unsafe { stream.submit("bench", &[], |queue| queue.raw_stream()) }?;
     let _current = stream.device().guard()?;

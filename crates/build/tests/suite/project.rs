@@ -60,7 +60,7 @@ impl Project {
     }
 
     fn kernels(&self) -> Kernels {
-        Kernels::new(self.path("src"), self.path("out")).include(self.path("inc"))
+        Kernels::new(self.path("src"), self.path("out")).with_include(self.path("inc"))
     }
 
     pub fn build(&self) -> Result<(), Error> {

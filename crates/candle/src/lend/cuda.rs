@@ -81,10 +81,10 @@ fn context_on(stream: &CudaStream) -> scull_phi::Result<DeviceContext> {
     let platform = Platform::cuda();
     // If Scull has no device at all, this says why.
     platform.first_device()?;
-    let device = platform.device(stream.context().ordinal() as i32)?;
+    let device = platform.device(stream.context().ordinal())?;
     // SAFETY: candle's streams belong to the primary context. The result is used only in calls that
     // hold the candle device, which keeps its stream alive.
-    unsafe { Stream::from_raw(device, stream.cu_stream() as usize) }.map(DeviceContext::on_stream)
+    unsafe { Stream::from_raw(device, stream.cu_stream() as usize) }.map(DeviceContext::from_stream)
 }
 
 /// The part of an allocation of `len` elements that `layout` covers.
@@ -101,7 +101,7 @@ unsafe fn borrow(
 ) -> Result<DenseTensor> {
     let dtype = element_type(op, dtype)?;
     let start = address + (covered(op, layout, len)?.start * dtype.size()) as u64;
-    let memory = ForeignMemory::new(start).shared_with(context.device_stream(op).map_err(wrap)?);
+    let memory = ForeignMemory::new(start).shared_with(context.require_stream(op).map_err(wrap)?);
     // SAFETY: the range lies in the allocation, which candle uses and frees in order on that stream.
     unsafe { DenseTensor::from_raw(context.place(), memory, dtype, layout.dims()) }.map_err(wrap)
 }

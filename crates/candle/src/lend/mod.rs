@@ -52,11 +52,14 @@ pub(crate) fn compute<S: Lend, const N: usize>(
     let len = scull_phi::Shape::new(shape.dims()).map_err(wrap)?.element_count();
     let size = element_type(op, dtype)?.size();
     if len > isize::MAX as usize / size {
-        return Err(wrap(scull_phi::Error::invalid(op, format_args!("{shape:?} is too large"))));
+        return Err(wrap(scull_phi::Error::invalid_argument(
+            op,
+            format_args!("{shape:?} is too large"),
+        )));
     }
     let context = S::context(device)?;
     // So that a program that never calls `synchronize` still hears of a bad id.
-    context.stream().map_or(Ok(()), Stream::report_faults).map_err(wrap)?;
+    context.stream().map_or(Ok(()), Stream::check_faults).map_err(wrap)?;
 
     let mut out = S::allocate(device, dtype, &shape)?;
     S::read(op, &context, &inputs, |inputs| {

@@ -50,7 +50,7 @@ fn check(context: &DeviceContext, case: &Case) -> Result<()> {
     let mut single = initial_state(context, case)?;
     let mut list = AverageState::new(context, [at_step(&params, 0)?; LIST_LEN])?;
     for position in 0..LIST_LEN {
-        let fields: [TensorViewMut<'_>; 6] = list.get_mut(position)?.into();
+        let fields: [TensorViewMut<'_>; 6] = list.accumulators_mut(position)?.into();
         for (mut field, initial) in fields.into_iter().zip(single.each_ref()) {
             field.copy_from(context, initial)?;
         }
@@ -61,7 +61,7 @@ fn check(context: &DeviceContext, case: &Case) -> Result<()> {
         compare(case, step, single.each_ref().map(DenseTensor::view))?;
         average_accumulates_list(context, [param; LIST_LEN], &mut list, window)?;
         for position in 0..LIST_LEN {
-            compare(case, step, list.get(position)?.into()).context("in a list")?;
+            compare(case, step, list.accumulators(position)?.into()).context("in a list")?;
         }
     }
     Ok(())

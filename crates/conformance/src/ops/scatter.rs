@@ -10,8 +10,8 @@ use crate::case::Case;
 pub(super) const SCATTER_GRAD: Op = Op { name: "scatter_grad", check, call, causes };
 
 fn options(case: &Case) -> Result<ScatterGradOptions> {
-    let options = ScatterGradOptions::new().overwrite(case.attr("overwrite")?);
-    Ok(options.updates_shape(case.shape("updates")?))
+    let options = ScatterGradOptions::new().with_overwrite(case.attr("overwrite")?);
+    Ok(options.with_updates_shape(case.shape("updates")?))
 }
 
 fn check(context: &DeviceContext, case: &Case) -> Result<()> {
@@ -20,7 +20,7 @@ fn check(context: &DeviceContext, case: &Case) -> Result<()> {
     // The true derivative is recorded only where it differs from Paddle's.
     let differs = case.tensors.contains_key("updates_grad_exact");
     let role = if differs { "updates_grad_exact" } else { "updates_grad" };
-    check_forms(context, case, options.exact(true), role).context("exact")
+    check_forms(context, case, options.with_exact(true), role).context("exact")
 }
 
 fn check_forms(
@@ -49,13 +49,13 @@ fn check_forms(
             let mut updates_grad = output(wants_updates_grad, updates_role)?;
             let [x, updates] =
                 [&mut x_grad, &mut updates_grad].map(|it| it.as_mut().map(Into::into));
-            scatter_grad_into(context, &index, &out_grad, x, updates, options)?;
+            scatter_grad_into(context, &index, &out_grad, options, x, updates)?;
             compare(x_grad, updates_grad).context("into given tensors")?;
         }
         let mut grad = case.input(context, "out_grad")?;
         let mut updates_grad = output(wants_updates_grad, updates_role)?;
         let updates = updates_grad.as_mut().map(Into::into);
-        scatter_grad_in_place(context, &index, &mut grad, updates, options)?;
+        scatter_grad_in_place(context, &index, &mut grad, options, updates)?;
         compare(Some(grad), updates_grad).context("in place")?;
     }
     case.compare("out_grad", &out_grad).context("an input changed")

@@ -74,7 +74,9 @@ fn a_refusal_for_the_wrong_reason() {
     assert!(run_refusals(&entries, DeviceContext::cpu()).is_success());
     let context = DeviceContext::cpu().with_registry(Registry::new());
     let key = KernelKey::new(KernelBackend::Cpu, DType::F32);
-    context.registry().replace::<ScatterGrad>(key, |_, _| Err(Error::invalid("op", "no luck")));
+    context
+        .registry()
+        .replace::<ScatterGrad>(key, |_, _| Err(Error::invalid_argument("op", "no luck")));
     assert_one_failure(&run_refusals(&entries, context), &["no luck", "names none of the causes"]);
 }
 

@@ -93,7 +93,7 @@ fn read_only_memory_stays_so_and_has_no_legacy_form() -> Result<()> {
 #[test]
 fn a_refused_tensor_is_given_back() -> Result<()> {
     let on_gpu = DeviceContext::new(posing_as(KernelBackend::Cuda).device(0))?;
-    let on_stream = Consumer::Stream(on_gpu.device_stream("test")?.clone());
+    let on_stream = Consumer::Stream(on_gpu.require_stream("test")?.clone());
     for (context, consumer) in [
         (&DeviceContext::cpu(), &Consumer::Host),
         (&on_gpu, &Consumer::Host),

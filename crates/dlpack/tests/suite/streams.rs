@@ -26,13 +26,13 @@ fn an_import_follows_the_contexts_stream_and_is_deleted_after_its_work() -> Resu
     let [other, idle, context] = [(); 3].map(|()| DeviceContext::new(sim.device(0)).unwrap());
     let memory = sim.device(0).backend().allocate(0, MemoryKind::Device, 24)?.unwrap();
     let handle = stream_argument(&context)?.unwrap() as usize;
-    assert_eq!(handle, context.device_stream("test")?.raw()?.handle);
+    assert_eq!(handle, context.require_stream("test")?.raw()?.handle);
     fill(&sim, RawStream { device: 0, handle }, memory.address, 5)?;
     producer.tensor().device.device_type = DLDevice::CUDA;
     producer.tensor().data = memory.address as _;
 
     let tensor = producer.import(&context, false)?;
-    let stall = sim.stall(other.device_stream("test")?.raw()?);
+    let stall = sim.stall(other.require_stream("test")?.raw()?);
     let copy = tensor.copy_to(&other)?;
     drop(tensor);
     assert_eq!(sim.stats().host_waits(), 0);
@@ -100,7 +100,7 @@ fn default_streams_have_the_protocols_numbers(
 
     for handle in 0..=2 {
         // SAFETY: the stream is never used.
-        let context = DeviceContext::on_stream(unsafe { Stream::from_raw(&device, handle) }?);
+        let context = DeviceContext::from_stream(unsafe { Stream::from_raw(&device, handle) }?);
         assert_eq!(stream_argument(&context)?, Some(default as isize));
     }
     assert_eq!(stream_argument(&DeviceContext::cpu())?, None);

@@ -33,8 +33,8 @@ fn free_memory_is_that_of_the_device_asked() {
         let _held = Buffer::<u8, _>::empty(&one, 1000)?;
         let free = total - Allocator::of(&one).stats().reserved;
         assert!(free < total);
-        assert_eq!(one.device().memory_info()?, MemoryInfo { free, total });
-        assert_eq!(zero.device().memory_info()?, MemoryInfo { free: total, total });
+        assert_eq!(one.device().memory_info()?, MemoryInfo::new(free, total));
+        assert_eq!(zero.device().memory_info()?, MemoryInfo::new(total, total));
         Ok(())
     });
 }
@@ -56,7 +56,7 @@ fn a_failed_start_gives_no_devices_and_the_reason(
         let error = Gpu::first().unwrap_err();
         assert_eq!(Platform::gpu().unavailable(), Some(&error));
         let error = Platform::cuda().first_device().unwrap_err();
-        let Error::NoDevice { reason } = error else { panic!("{error:?}") };
+        let Error::NoDevice { reason, .. } = error else { panic!("{error:?}") };
         assert!(reason.starts_with(function) && reason.ends_with(cause), "{reason}");
         Ok(())
     });

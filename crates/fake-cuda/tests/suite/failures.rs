@@ -44,7 +44,7 @@ fn c12_an_error_keeps_its_number_and_name_and_the_next_run_works(
     scenario(two_cards(), |driver| {
         let gpu = Gpu::new(1)?;
         driver.fail_next(call, code);
-        assert_eq!(use_everything(&gpu), Err(Error::Driver { call, code, name: name.into() }));
+        assert_eq!(use_everything(&gpu), Err(Error::driver(call, code, name)));
         use_everything(&gpu)?;
         assert_eq!(driver.live_objects().graphs, 0);
         Ok(())
@@ -92,7 +92,7 @@ fn pinning_too_much_is_out_of_memory() {
 }
 
 fn lost(device: usize, code: u32) -> Error {
-    Error::DeviceLost { device, code, name: code::name(code).unwrap().to_string_lossy().into() }
+    Error::device_lost(device, code, code::name(code).unwrap().to_string_lossy())
 }
 
 #[test]

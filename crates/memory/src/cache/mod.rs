@@ -273,13 +273,13 @@ impl Cache {
 
     #[cold]
     fn out_of_memory(&self, requested: usize) -> Error {
-        Error::OutOfMemory {
-            place: self.source.describe(),
+        Error::out_of_memory(
+            self.source.describe(),
             requested,
-            in_use: self.in_use.load(Relaxed),
-            reserved: self.reserved.load(Relaxed),
-            limit: Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX),
-        }
+            self.in_use.load(Relaxed),
+            self.reserved.load(Relaxed),
+            Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX),
+        )
     }
 }
 

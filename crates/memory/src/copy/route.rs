@@ -33,7 +33,7 @@ pub(super) fn copy(
     let Some(device) = to.device().or(from.device()) else {
         return match stream {
             None => host_to_host(dst, src),
-            Some(_) => Err(Error::invalid(
+            Some(_) => Err(Error::invalid_argument(
                 OP,
                 format_args!("a copy from {from} to {to} has no stream form"),
             )),
@@ -59,7 +59,11 @@ pub(super) fn copy(
 
 fn on_stream(dst: SliceMut<'_, u8>, src: Slice<'_, u8>, stream: &Stream) -> Result<()> {
     let (to, from) = (dst.place(), src.place());
-    if to.owner().zip(from.owner()).is_some_and(|(to, from)| to.shares_platform_with(from)) {
+    if to
+        .allocating_device()
+        .zip(from.allocating_device())
+        .is_some_and(|(to, from)| to.shares_platform_with(from))
+    {
         direct(Access::write(dst), src.region, stream)
     } else if from.is_host() {
         staging::upload(dst, src, stream)
@@ -73,7 +77,7 @@ fn on_stream(dst: SliceMut<'_, u8>, src: Slice<'_, u8>, stream: &Stream) -> Resu
 /// One command of the backend. The two ranges have one length, and one is on the stream's device.
 pub(super) fn direct(dst: Access<'_>, src: Region<'_>, stream: &Stream) -> Result<()> {
     let (Some(to), Some(from)) = (dst.region.pointer(), src.pointer()) else {
-        return Err(Error::invalid(OP, "a device cannot reach ordinary host memory"));
+        return Err(Error::invalid_argument(OP, "a device cannot reach ordinary host memory"));
     };
     let accesses = [dst, Access::new(src, AccessMode::Read)];
     // SAFETY: the copy reads one access and fills the other. The destination is borrowed

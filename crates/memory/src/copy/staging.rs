@@ -143,7 +143,7 @@ pub(super) fn download(dst: SliceMut<'_, u8>, src: Slice<'_, u8>, stream: &Strea
         owner.inspect(|_| dst.fill(0));
         return Err(error);
     }
-    stream.report_faults()
+    stream.check_faults()
 }
 
 /// `stream` belongs to one of the two devices. The other side gets a stream of its own.
@@ -168,5 +168,5 @@ pub(super) fn between_platforms(
         }
         Ok(())
     })?;
-    receiver.report_faults()
+    receiver.check_faults()
 }

@@ -64,7 +64,7 @@ impl Record {
             OVERFLOW => Error::Overflow { op, position, value },
             // SAFETY: `FaultSink::report` leaked this box, and a report is taken once.
             BOXED => *unsafe { Box::from_raw(position as *mut Error) },
-            kind => Error::invalid(
+            kind => Error::invalid_argument(
                 op,
                 format_args!("the kernel reported a fault of unknown kind {kind}"),
             ),

@@ -63,8 +63,11 @@ impl FaultSlot {
 impl Drop for FaultSlot {
     fn drop(&mut self) {
         // A forked child has no pinned memory to look at.
-        let is_usable =
-            self.memory.place.owner().is_some_and(|device| device.check_usable().is_ok());
+        let is_usable = self
+            .memory
+            .place
+            .allocating_device()
+            .is_some_and(|device| device.check_usable().is_ok());
         if is_usable && let Some(error) = self.take(u64::MAX) {
             tracing::warn!(%error, "an op failed, and nothing waited for it or read its result");
         }

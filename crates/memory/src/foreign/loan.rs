@@ -65,7 +65,7 @@ impl Loan {
         if !has_block && self.owner.is_none() {
             return None;
         }
-        let Some(device) = place.owner() else { return Some(stamps) };
+        let Some(device) = place.allocating_device() else { return Some(stamps) };
         let fenced = device.check_usable().and_then(|()| self.fence_into("drop", &mut stamps));
         if let Err(error) = fenced {
             tracing::warn!(%error, "leaked memory that another engine may still be using");

@@ -30,9 +30,9 @@ impl ForeignMemory {
         Self { address, is_read_only: false, stream: None, owner: None }
     }
 
-    /// Makes every write an [`Error::ReadOnly`].
-    pub fn read_only(self) -> Self {
-        Self { is_read_only: true, ..self }
+    /// With `true`, every write is an [`Error::ReadOnly`].
+    pub fn with_read_only(self, is_read_only: bool) -> Self {
+        Self { is_read_only, ..self }
     }
 
     /// Says that the engine uses the memory through work on `stream`: before, between and after
@@ -114,12 +114,12 @@ impl<T: Pod, P: PlaceKind> Buffer<T, P> {
         if let Some(stream) = &memory.stream {
             stream.live(OP)?;
             let device = stream.device();
-            if !place.owner().is_some_and(|owner| owner.shares_platform_with(device)) {
+            if !place.allocating_device().is_some_and(|owner| owner.shares_platform_with(device)) {
                 let expected = format_args!("one that {device} can reach");
                 return Err(Error::mismatch(OP, "the place", expected, place));
             }
         }
-        if let Some(device) = place.owner() {
+        if let Some(device) = place.allocating_device() {
             device.check_usable()?;
             if memory.owner.is_some() {
                 DeviceState::of(device).retired.release_finished();
@@ -139,7 +139,7 @@ fn check_range<T>(address: u64, bytes: usize) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    Err(Error::invalid(OP, format_args!("the address {address:#x} {reason}")))
+    Err(Error::invalid_argument(OP, format_args!("the address {address:#x} {reason}")))
 }
 
 /// A box that is never moved as a `Box`, which would void the pointers into it.
@@ -171,7 +171,8 @@ impl<T: Pod> Buffer<T, Cpu> {
         let owner = Anchored(Box::into_raw(Box::new(owner)));
         // SAFETY: nothing else touches the value until it is dropped.
         let elements = unsafe { &*owner.0 }.as_ref();
-        let memory = ForeignMemory::new(elements.as_ptr() as u64).read_only().with_owner(owner);
+        let memory =
+            ForeignMemory::new(elements.as_ptr() as u64).with_read_only(true).with_owner(owner);
         Self::wrap(memory.into_allocation(Place::Cpu, size_of_val(elements)))
     }
 }

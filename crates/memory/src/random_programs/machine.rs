@@ -170,7 +170,7 @@ impl<'a> Machine<'a> {
         if let Some(old) = old {
             in_turn([(&*old, true)], || dispose(old.buffer.write().take(), disposal));
         }
-        let buffer = match self.stream_if(place.owner(), stream) {
+        let buffer = match self.stream_if(place.allocating_device(), stream) {
             Some(stream) => Buffer::empty_for(place, len, &stream)?,
             None => Buffer::empty(place, len)?,
         };

@@ -55,7 +55,7 @@ impl BoundOp {
         let mut devices = self.places().filter_map(Place::device);
         match self.action {
             Action::Copy { on_source_device: true, .. } => devices.next(),
-            Action::Mix { .. } => devices.next().or(self.to.0.place.owner()),
+            Action::Mix { .. } => devices.next().or(self.to.0.place.allocating_device()),
             _ => devices.last(),
         }
     }

@@ -180,10 +180,7 @@ fn c8_under_a_cap_another_stream_gets_the_freed_memory(#[case] rig: Rig) -> Resu
     let refused = filled_on(&a, 60 * MIB, 3).map(drop);
     let (in_use, reserved) = (allocator.stats().in_use, allocator.stats().reserved);
     let (place, requested) = (rig.place().to_string(), 60 * MIB);
-    assert_eq!(
-        refused,
-        Err(Error::OutOfMemory { place, requested, in_use, reserved, limit: Some(cap) })
-    );
+    assert_eq!(refused, Err(Error::out_of_memory(place, requested, in_use, reserved, Some(cap))));
 
     let mut rest = filled_on(&a, 40 * MIB, 4)?;
     rest.slice_mut(..1)?.copy_from_on(&buffer.slice(60 * MIB - 1..)?, &a)?;

@@ -16,7 +16,7 @@ use super::rig::{Rig, real, simulated, stall};
 type Wait = fn(Completion) -> scull_memory::Result<()>;
 
 fn by_polling(completion: Completion) -> scull_memory::Result<()> {
-    while !completion.is_done()? {
+    while !completion.is_complete()? {
         thread::yield_now();
     }
     Ok(())
@@ -80,11 +80,11 @@ fn a_future_wakes_its_latest_waker_and_waits_for_no_later_work() -> Result<()> {
     let (second_stall, mut second) = (stall(sim, &stream)?, stream.completion()?);
     let second_woken = poll_pending(&mut second);
     let (replaced, first_woken) = (poll_pending(&mut first), poll_pending(&mut first));
-    assert!(replaced.recv().is_err() && !first.is_done()?);
+    assert!(replaced.recv().is_err() && !first.is_complete()?);
 
     drop(first_stall);
     first_woken.recv()?;
-    assert!(first.is_done()? && !second.is_done()? && second_woken.try_recv().is_err());
+    assert!(first.is_complete()? && !second.is_complete()? && second_woken.try_recv().is_err());
     drop(second_stall);
     second_woken.recv()?;
     pollster::block_on(second)?;
@@ -139,7 +139,7 @@ fn a_driver_error_ends_a_pending_future() -> Result<()> {
     let (sim, stream) = (rig.sim().unwrap(), rig.stream()?);
     let (stall, mut completion) = (stall(sim, &stream)?, stream.completion()?);
     let woken = poll_pending(&mut completion);
-    let error = Error::DeviceLost { device: 0, code: 700, name: "injected".into() };
+    let error = Error::device_lost(0, 700, "injected");
     sim.fail_call(1, error.clone());
     woken.recv()?;
     assert_eq!(pollster::block_on(completion), Err(error));

@@ -46,11 +46,11 @@ fn typical_run(sim: &Sim) -> Result<(), Error> {
 }
 
 fn driver_error() -> Error {
-    Error::Driver { call: "test", code: 999, name: "injected".into() }
+    Error::driver("test", 999, "injected")
 }
 
 fn out_of_memory() -> Error {
-    Error::OutOfMemory { place: "test".into(), requested: 1, in_use: 0, reserved: 0, limit: None }
+    Error::out_of_memory("test", 1, 0, 0, None)
 }
 
 #[rstest]

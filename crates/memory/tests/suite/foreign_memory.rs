@@ -201,7 +201,8 @@ fn read_only_memory_refuses_every_kind_of_write() -> Result<()> {
     engine.fill(engine.words, 7)?;
     engine.read(engine.words)?;
     let on_host = Buffer::from_read_only_owner(Arc::<[u32]>::from([7; LEN])).into_any_place();
-    let (source, mut on_device) = (rig.upload(&[1; LEN])?, engine.wrap(ForeignMemory::read_only)?);
+    let (source, mut on_device) =
+        (rig.upload(&[1; LEN])?, engine.wrap(|memory| memory.with_read_only(true))?);
     let captured = stream.capture(|capturing| on_device.view_mut().fill_on(1, capturing));
     assert_fails!(captured, Error::ReadOnly { .. });
     assert_fails!(on_device.view_mut().share_with(&stream), Error::ReadOnly { .. });

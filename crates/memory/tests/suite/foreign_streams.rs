@@ -116,7 +116,7 @@ fn a_completion_covers_the_engines_work() -> Result<()> {
     let engine = Engine::new(&sim.device(0))?;
     let (stream, stall) = (engine.wrap_stream()?, sim.stall(engine.stream));
     let completion = stream.completion()?;
-    assert!(!completion.is_done()?);
+    assert!(!completion.is_complete()?);
     drop(stall);
     Ok(completion.wait()?)
 }
@@ -132,9 +132,9 @@ fn an_ops_error_comes_back_with_no_wait_once_the_engine_has_waited() -> Result<(
     let reported = error.clone();
     let accesses = [Access::update(buffer.view_mut())];
     run_host_kernel("op", Some(&stream), accesses, move |_, _| Err(reported.clone()))?;
-    stream.report_faults()?;
+    stream.check_faults()?;
     engine.read(engine.words)?;
-    assert_eq!(stream.report_faults(), Err(error));
+    assert_eq!(stream.check_faults(), Err(error));
     stream.synchronize()?;
     rig.check()
 }
@@ -195,7 +195,7 @@ fn no_failed_call_lets_a_race_in_or_a_dead_handle_be_used() -> Result<()> {
         let mut theirs = engine.wrap(|memory| memory.shared_with(&stream))?;
         engine.fill(engine.words, 2)?;
 
-        sim.fail_call(failing, Error::Driver { call: "call", code: 1, name: String::new() });
+        sim.fail_call(failing, Error::driver("call", 1, String::new()));
         let _ = ours.copy_from_on(&theirs, &stream);
         let _ = theirs.copy_from_on(&ours, &other);
         let _ = ours.view_mut().fill_on(3, &stream);

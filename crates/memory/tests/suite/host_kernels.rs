@@ -67,7 +67,7 @@ fn a_kernel_that_was_refused_has_written_nothing() -> Result<()> {
 
 #[test]
 fn a_kernel_that_runs_at_once_fails_at_once_and_keeps_its_output() -> Result<()> {
-    let (rig, error) = (without_host_kernels(), Error::invalid("test", "it fails"));
+    let (rig, error) = (without_host_kernels(), Error::invalid_argument("test", "it fails"));
     for (place, stream) in [(Place::Cpu, None), (rig.place(), Some(&rig.stream()?))] {
         let (mut output, returned) = (Buffer::<u8>::empty(&place, 2)?, error.clone());
         let accesses = [Access::write(output.view_mut())];

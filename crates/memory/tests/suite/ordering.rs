@@ -185,7 +185,7 @@ fn a_wait_for_one_transfer_does_not_wait_for_later_work() -> Result<()> {
     input.write()?.fill(3);
     assert_eq!(*output.read()?, [1; 4]);
     assert_eq!(*next.read()?, [2; 4]);
-    assert!(!stream.completion()?.is_done()?);
+    assert!(!stream.completion()?.is_complete()?);
     drop(stall);
     next.write()?.fill(4);
     assert_eq!(on_device.to_vec()?, [2; 4]);

@@ -22,7 +22,7 @@ impl EmaDecay {
     pub(super) fn with_decay(self, decay: f32) -> Result<Self> {
         if !(0.0..=1.0).contains(&decay) {
             let reason = format_args!("the decay must be from 0 to 1, not {decay}");
-            return Err(Error::invalid(super::EMA_NAME, reason));
+            return Err(Error::invalid_argument(super::EMA_NAME, reason));
         }
         Ok(Self { decay: decay.abs(), ..self })
     }

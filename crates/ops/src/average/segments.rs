@@ -74,7 +74,9 @@ impl Segments {
         let segment = Segment { is_copied, offset: *bytes, ..Segment::alone(param) };
         *bytes = (bytes.checked_add(segment.bytes()))
             .and_then(|end| end.checked_next_multiple_of(ALIGNMENT))
-            .ok_or_else(|| Error::invalid(op, "the tensors have too many bytes to address"))?;
+            .ok_or_else(|| {
+                Error::invalid_argument(op, "the tensors have too many bytes to address")
+            })?;
         self.list.push(segment);
         Ok(())
     }

@@ -72,13 +72,13 @@ impl AverageState {
     }
 
     /// The state of the parameter at this position.
-    pub fn get(&self, position: usize) -> Result<Accumulators<TensorView<'_>>> {
+    pub fn accumulators(&self, position: usize) -> Result<Accumulators<TensorView<'_>>> {
         let fields = self.fields.each_ref();
         Accumulators::try_from_fn(|field| self.part(position, field)?.of(fields[field]))
     }
 
     /// The same for writing.
-    pub fn get_mut(&mut self, position: usize) -> Result<Accumulators<TensorViewMut<'_>>> {
+    pub fn accumulators_mut(&mut self, position: usize) -> Result<Accumulators<TensorViewMut<'_>>> {
         let parts: [Part; 6] =
             Accumulators::try_from_fn(|field| self.part(position, field))?.into();
         let mut fields = self.fields.each_mut().into_iter();

@@ -28,13 +28,13 @@ impl AverageWindow {
     /// [`Error::InvalidArgument`] if the rate is not finite, or `min` is above `max`.
     pub fn new(rate: f32, min: i64, max: i64) -> Result<Self> {
         if !rate.is_finite() {
-            return Err(Error::invalid(
+            return Err(Error::invalid_argument(
                 NAME,
                 format_args!("the window's rate must be finite, not {rate}"),
             ));
         }
         if min > max {
-            return Err(Error::invalid(
+            return Err(Error::invalid_argument(
                 NAME,
                 format_args!("the window's minimum, {min}, is above its maximum, {max}"),
             ));

@@ -25,7 +25,7 @@ impl Reduction {
 
     /// Whether an indexed row of `x` is the first of its terms, as it is by default.
     #[must_use]
-    pub const fn include_x(self, includes_x: bool) -> Self {
+    pub const fn with_x_included(self, includes_x: bool) -> Self {
         Self { includes_x, ..self }
     }
 }
@@ -56,18 +56,31 @@ fn reduce_along_axis<'a>(
 /// A call of [`index_reduce`] and its result, which its gradients depend on.
 #[derive(Debug, Clone, Copy)]
 pub struct IndexReduceCall<'a> {
-    /// The table.
-    pub x: TensorView<'a>,
-    /// The index.
-    pub index: Indices<'a>,
-    /// The values.
-    pub values: TensorView<'a>,
-    /// The axis.
-    pub axis: isize,
-    /// The reduction.
-    pub reduction: Reduction,
-    /// What it returned.
-    pub out: TensorView<'a>,
+    x: TensorView<'a>,
+    index: Indices<'a>,
+    values: TensorView<'a>,
+    axis: isize,
+    reduction: Reduction,
+    out: TensorView<'a>,
+}
+
+impl<'a> IndexReduceCall<'a> {
+    /// The arguments of the call, and then what it returned.
+    pub fn new(
+        x: impl Into<TensorView<'a>>,
+        index: impl Into<Indices<'a>>,
+        values: impl Into<TensorView<'a>>,
+        axis: isize,
+        reduction: Reduction,
+        out: impl Into<TensorView<'a>>,
+    ) -> Self {
+        let (x, index, values, out) = (x.into(), index.into(), values.into(), out.into());
+        Self { x, index, values, axis, reduction, out }
+    }
+}
+
+fn empty_like(context: &DeviceContext, input: TensorView<'_>) -> Result<DenseTensor> {
+    Ok(DenseTensor::empty(context, input.dtype(), input.shape())?.with_layout(input.layout()))
 }
 
 /// The gradients of [`index_reduce`], for float types.
@@ -79,31 +92,33 @@ pub fn index_reduce_grad<'a>(
     call: IndexReduceCall<'a>,
     out_grad: impl Into<TensorView<'a>>,
 ) -> Result<ScatterGrads> {
-    let like = |input: TensorView<'_>| {
-        Ok(DenseTensor::empty(context, input.dtype(), input.shape())?.with_layout(input.layout()))
-    };
-    let mut grads = ScatterGrads { x_grad: like(call.x)?, updates_grad: like(call.values)? };
-    index_reduce_grad_into(
-        context,
-        call,
-        out_grad.into(),
-        &mut grads.x_grad,
-        &mut grads.updates_grad,
-    )?;
+    let (x_grad, updates_grad) = (empty_like(context, call.x)?, empty_like(context, call.values)?);
+    let mut grads = ScatterGrads { x_grad, updates_grad };
+    let (x_grad, values_grad) = (grads.x_grad.view_mut(), grads.updates_grad.view_mut());
+    index_reduce_grad_into(context, call, out_grad.into(), Some(x_grad), Some(values_grad))?;
     Ok(grads)
 }
 
-/// [`index_reduce_grad`] into given tensors.
+/// [`index_reduce_grad`] into given tensors. A gradient that is `None` goes to scratch memory.
 pub fn index_reduce_grad_into<'a>(
     context: &DeviceContext,
     call: IndexReduceCall<'a>,
     out_grad: impl Into<TensorView<'a>>,
-    x_grad: impl Into<TensorViewMut<'a>>,
-    values_grad: impl Into<TensorViewMut<'a>>,
+    x_grad: Option<TensorViewMut<'a>>,
+    values_grad: Option<TensorViewMut<'a>>,
 ) -> Result<()> {
     const OP: &str = "index_reduce_grad";
     let IndexReduceCall { x, index, values, axis, reduction, out } = call;
-    let (out_grad, x_grad, values_grad) = (out_grad.into(), x_grad.into(), values_grad.into());
+    let (out_grad, mut scratch) = (out_grad.into(), [None, None]);
+    let [x_scratch, values_scratch] = &mut scratch;
+    let x_grad = match x_grad {
+        Some(given) => given,
+        None => x_scratch.insert(empty_like(context, x)?).view_mut(),
+    };
+    let values_grad = match values_grad {
+        Some(given) => given,
+        None => values_scratch.insert(empty_like(context, values)?).view_mut(),
+    };
     let (selection, picked) = along_axis(OP, Form::Vector, index, x.shape(), axis)?;
     for (name, tensor, shape) in [
         ("values", values, &picked),

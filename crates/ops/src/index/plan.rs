@@ -89,12 +89,6 @@ impl IndexPlan {
     }
 }
 
-impl<'a> From<&'a IndexPlan> for TensorView<'a> {
-    fn from(plan: &'a IndexPlan) -> Self {
-        plan.index()
-    }
-}
-
 impl fmt::Debug for IndexPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "IndexPlan({} for {} on {})", self.index.shape(), self.rule, self.index.place())

@@ -55,7 +55,16 @@ impl<'a> From<&'a SparseRows> for Indices<'a> {
     }
 }
 
-impl Indices<'_> {
+impl<'a> Indices<'a> {
+    /// The values, for an op that cannot leave out the unused places of a [`SparseRows`].
+    #[inline]
+    pub(crate) fn without_padding(self, op: &'static str) -> Result<TensorView<'a>> {
+        if matches!(self.origin, Origin::Padded(_)) {
+            return Err(Error::unsupported(op, "the index is a SparseRows: pass its trimmed rows"));
+        }
+        Ok(self.values)
+    }
+
     #[inline]
     pub(crate) fn shape(&self) -> &Shape {
         self.values.shape()
@@ -200,7 +209,7 @@ impl<'a> Selection<'a> {
             let reason = format_args!(
                 "it takes under 2^31 indices and under 2^32 - 1 rows, not {count} and {rows}"
             );
-            return Err(Error::invalid(self.op, reason));
+            return Err(Error::invalid_argument(self.op, reason));
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ struct Arguments {
 
 pub(super) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Result<()> {
     let selection = args.selection;
-    let (op, stream) = (selection.op, context.device_stream(selection.op)?);
+    let (op, stream) = (selection.op, context.require_stream(selection.op)?);
     let (values_len, table_len) = (selection.picked_len(), selection.table_len());
     let name = match args.out_grad.dtype() {
         DType::F16 => "reduce_grad_f16",

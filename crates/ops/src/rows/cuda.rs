@@ -108,7 +108,7 @@ pub(crate) fn keep_tiles(bytes: usize) -> usize {
 pub(crate) fn grid(op: &'static str, blocks: usize) -> Result<LaunchConfig> {
     match i32::try_from(blocks) {
         Ok(blocks) => Ok(LaunchConfig::new(blocks.cast_unsigned(), THREADS)),
-        Err(_) => Err(Error::invalid(op, "the tensors are too large for one launch")),
+        Err(_) => Err(Error::invalid_argument(op, "the tensors are too large for one launch")),
     }
 }
 

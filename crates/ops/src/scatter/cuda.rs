@@ -85,7 +85,7 @@ fn span(tensor: Option<TensorView<'_>>) -> (u64, usize) {
 
 pub(super) fn kernel(context: &DeviceContext, args: ScatterGradArgs<'_>) -> Result<()> {
     let Some((rows, row_bytes)) = args.rows() else { return args.zero_updates_grad(context) };
-    let stream = context.device_stream(NAME)?;
+    let stream = context.require_stream(NAME)?;
     let count = args.index.len();
     let (out_grad, _) = span(Some(args.out_grad.view()));
     let (updates_grad, updates_bytes) = span(args.updates_grad.as_ref().map(Into::into));

@@ -8,9 +8,10 @@ pub(crate) mod op;
 use scull_phi::{DenseTensor, DeviceContext, Result, Shape, TensorView, TensorViewMut};
 
 use self::op::{OutGrad, ScatterGrad, ScatterGradArgs};
+use crate::Indices;
 
 /// How the forward `scatter` was called, and which gradient is wanted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ScatterGradOptions {
     overwrite: bool,
     exact: bool,
@@ -30,23 +31,23 @@ impl ScatterGradOptions {
     }
 
     /// Whether the scatter overwrote rows, or added into them. It matters only with
-    /// [`exact`](Self::exact).
+    /// [`with_exact`](Self::with_exact).
     #[must_use]
-    pub const fn overwrite(self, overwrite: bool) -> Self {
+    pub const fn with_overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
     }
 
     /// With `true`, an update that a later duplicate overwrote gets a zero gradient. That is the
     /// true derivative; Paddle gives such an update the gradient of its row.
     #[must_use]
-    pub const fn exact(self, exact: bool) -> Self {
+    pub const fn with_exact(self, exact: bool) -> Self {
         Self { exact, ..self }
     }
 
     /// The shape of the scatter's `updates`, if it had more rows than the index. The surplus
     /// rows get a zero gradient.
     #[must_use]
-    pub const fn updates_shape(self, shape: Shape) -> Self {
+    pub const fn with_updates_shape(self, shape: Shape) -> Self {
         Self { updates_shape: Some(shape), ..self }
     }
 
@@ -79,7 +80,7 @@ pub struct ScatterGrads {
 #[inline]
 pub fn scatter_grad<'a>(
     context: &DeviceContext,
-    index: impl Into<TensorView<'a>>,
+    index: impl Into<Indices<'a>>,
     out_grad: impl Into<TensorView<'a>>,
     options: ScatterGradOptions,
 ) -> Result<ScatterGrads> {
@@ -94,7 +95,7 @@ pub fn scatter_grad<'a>(
     let mut grads =
         ScatterGrads { x_grad: empty(out_grad.shape())?, updates_grad: empty(&updates_shape)? };
     let (x_grad, updates_grad) = (grads.x_grad.view_mut(), grads.updates_grad.view_mut());
-    scatter_grad_into(context, index, out_grad, Some(x_grad), Some(updates_grad), options)?;
+    scatter_grad_into(context, index, out_grad, options, Some(x_grad), Some(updates_grad))?;
     Ok(grads)
 }
 
@@ -102,14 +103,15 @@ pub fn scatter_grad<'a>(
 #[inline]
 pub fn scatter_grad_into<'a>(
     context: &DeviceContext,
-    index: impl Into<TensorView<'a>>,
+    index: impl Into<Indices<'a>>,
     out_grad: impl Into<TensorView<'a>>,
+    options: ScatterGradOptions,
     x_grad: Option<TensorViewMut<'a>>,
     updates_grad: Option<TensorViewMut<'a>>,
-    options: ScatterGradOptions,
 ) -> Result<()> {
     let out_grad = OutGrad::Kept { out_grad: out_grad.into(), x_grad };
-    context.call::<ScatterGrad>(ScatterGradArgs::new(index.into(), out_grad, updates_grad, options))
+    let index = index.into().without_padding(op::NAME)?;
+    context.call::<ScatterGrad>(ScatterGradArgs::new(index, out_grad, options, updates_grad))
 }
 
 /// [`scatter_grad`] that turns `grad` from `out_grad` into `x_grad`, and so changes only the
@@ -117,11 +119,12 @@ pub fn scatter_grad_into<'a>(
 #[inline]
 pub fn scatter_grad_in_place<'a>(
     context: &DeviceContext,
-    index: impl Into<TensorView<'a>>,
+    index: impl Into<Indices<'a>>,
     grad: impl Into<TensorViewMut<'a>>,
-    updates_grad: Option<TensorViewMut<'a>>,
     options: ScatterGradOptions,
+    updates_grad: Option<TensorViewMut<'a>>,
 ) -> Result<()> {
     let out_grad = OutGrad::InPlace(grad.into());
-    context.call::<ScatterGrad>(ScatterGradArgs::new(index.into(), out_grad, updates_grad, options))
+    let index = index.into().without_padding(op::NAME)?;
+    context.call::<ScatterGrad>(ScatterGradArgs::new(index, out_grad, options, updates_grad))
 }

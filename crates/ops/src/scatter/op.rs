@@ -64,8 +64,8 @@ impl<'a> ScatterGradArgs<'a> {
     pub fn new(
         index: TensorView<'a>,
         out_grad: OutGrad<'a>,
-        updates_grad: Option<TensorViewMut<'a>>,
         options: ScatterGradOptions,
+        updates_grad: Option<TensorViewMut<'a>>,
     ) -> Self {
         Self { index, out_grad, updates_grad, options }
     }
@@ -128,7 +128,10 @@ impl Op for ScatterGrad {
         }
         // A row's last position is kept in 32 bits.
         if args.options.zeroes_overwritten() && u32::try_from(args.index.len()).is_err() {
-            return Err(Error::invalid(NAME, "the exact form takes fewer than 2^32 indices"));
+            return Err(Error::invalid_argument(
+                NAME,
+                "the exact form takes fewer than 2^32 indices",
+            ));
         }
         if let OutGrad::Kept { x_grad: Some(x_grad), .. } = &args.out_grad {
             Argument::on(context, NAME, "x_grad", &x_grad.view())?

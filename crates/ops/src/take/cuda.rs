@@ -57,7 +57,7 @@ pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> 
     let [index, table] = [selection.index, table].map(|input| Access::read(input.into_bytes()));
     // SAFETY: the kernel reads the index and the rows that it names, and fills the output.
     unsafe {
-        context.device_stream(op)?.submit(
+        context.require_stream(op)?.submit(
             op,
             &[index, table, Access::write(out.into_bytes())],
             work,

@@ -64,7 +64,7 @@ impl TensorFile {
             let destination = destination.into();
             self.check(name.as_ref(), destination.dtype(), destination.shape())?;
             if !destination.is_empty() && destination.view().into_bytes().is_read_only() {
-                return Err(Error::ReadOnly { op: OP });
+                return Err(Error::read_only(OP));
             }
             checked.push((name, destination));
         }

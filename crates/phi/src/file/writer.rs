@@ -62,10 +62,16 @@ impl<'a> TensorWriter<'a> {
     ) -> Result<()> {
         let name = name.into();
         if name == METADATA_KEY {
-            return Err(Error::invalid(OP, format_args!("the format reserves the name {name:?}")));
+            return Err(Error::invalid_argument(
+                OP,
+                format_args!("the format reserves the name {name:?}"),
+            ));
         }
         if self.tensors.contains_key(&name) {
-            return Err(Error::invalid(OP, format_args!("there is a tensor {name:?} already")));
+            return Err(Error::invalid_argument(
+                OP,
+                format_args!("there is a tensor {name:?} already"),
+            ));
         }
         self.tensors.insert(name, tensor.into());
         Ok(())
@@ -125,7 +131,7 @@ impl<'a> TensorWriter<'a> {
         if length as u64 > LARGEST_HEADER {
             let reason =
                 format_args!("the header needs {length} bytes, of at most {LARGEST_HEADER}");
-            return Err(Error::invalid(OP, reason));
+            return Err(Error::invalid_argument(OP, reason));
         }
         header.resize(length, b' ');
         Ok(header)

@@ -41,7 +41,7 @@ impl Registry {
     pub fn register<O: Op>(&self, key: KernelKey, kernel: KernelFn<O>) -> Result<()> {
         self.change::<O, _>(|table| {
             if table.keys().contains(&key) {
-                return Err(Error::invalid(
+                return Err(Error::invalid_argument(
                     O::NAME,
                     format_args!("a kernel for {key} is registered already"),
                 ));

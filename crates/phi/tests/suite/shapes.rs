@@ -36,7 +36,7 @@ fn too_many_axes_are_an_error(#[values(10, 256, 257)] rank: usize) {
 #[case::before_a_zero(&[LIMIT, LIMIT, 0])]
 fn lengths_that_could_overflow_are_an_error(#[case] lengths: &[usize]) {
     let reason = format!("{lengths:?} has too many elements to address");
-    assert_eq!(Shape::new(lengths), Err(Error::InvalidArgument { op: "shape", reason }));
+    assert_eq!(Shape::new(lengths), Err(Error::invalid_argument("shape", reason)));
 }
 
 #[test]

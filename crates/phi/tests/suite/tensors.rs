@@ -124,7 +124,7 @@ fn a_foreign_tensor_needs_only_the_alignment_of_its_type() -> Result<()> {
     let wrap = |offset, dtype, shape: &[usize]| {
         let memory = scull_phi::ForeignMemory::new(owner.view().into_bytes().address() + offset);
         // SAFETY: each shape that is taken lies within `owner`, which nothing writes.
-        unsafe { DenseTensor::from_raw(context.place(), memory.read_only(), dtype, shape) }
+        unsafe { DenseTensor::from_raw(context.place(), memory.with_read_only(true), dtype, shape) }
     };
     let mut tensor = wrap(2, DType::I16, &[2, 2])?;
     assert_eq!(tensor.view().rows(1..2)?.to_vec::<i16>()?, [3, 4]);

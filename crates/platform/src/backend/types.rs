@@ -131,6 +131,7 @@ pub enum AccessMode {
 
 /// A range of memory that a [`HostKernel`] touches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Footprint {
     /// Where it starts.
     pub start: Pointer,
@@ -138,6 +139,13 @@ pub struct Footprint {
     pub bytes: usize,
     /// What is done with it.
     pub mode: AccessMode,
+}
+
+impl Footprint {
+    /// `bytes` bytes from `start` on.
+    pub const fn new(start: Pointer, bytes: usize, mode: AccessMode) -> Self {
+        Self { start, bytes, mode }
+    }
 }
 
 /// A Rust function to run in stream order, on a device whose memory the host can address.

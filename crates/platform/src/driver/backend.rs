@@ -236,7 +236,10 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
 
     unsafe fn find_function(&self, module: RawModule, name: &str) -> Result<RawFunction> {
         if name.contains('\0') {
-            return Err(Error::invalid("find_function", "a kernel's name holds a zero byte"));
+            return Err(Error::invalid_argument(
+                "find_function",
+                "a kernel's name holds a zero byte",
+            ));
         }
         let RawModule { device, handle } = module;
         // SAFETY: the module is loaded.

@@ -147,7 +147,7 @@ unsafe impl Driver for Hip {
         }?;
         if address.is_null() {
             // HIP reports success with a null pointer for an empty request.
-            return Err(Error::invalid(
+            return Err(Error::invalid_argument(
                 "allocate",
                 format_args!("HIP gave null for {bytes} bytes"),
             ));

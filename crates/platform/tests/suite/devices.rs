@@ -15,7 +15,7 @@ fn a_bad_number_is_an_error_with_the_count_and_the_value(#[case] platform: Platf
     let count = platform.device_count();
     for number in [-1, i32::MIN] {
         let reason = format!("device number {number} is negative: the count is {count}");
-        assert_eq!(platform.device(number), Err(Error::InvalidArgument { op: "device", reason }));
+        assert_eq!(platform.device(number), Err(Error::invalid_argument("device", reason)));
     }
     for number in [count as i32, i32::MAX] {
         let expected = Error::OutOfRange { what: "device number", value: number.into(), count };
@@ -58,7 +58,8 @@ fn the_machine_has_devices_or_a_reason_and_never_both() {
     let reason = platform.unavailable();
     assert_eq!(platform.device_count() == 0, reason.is_some());
     assert!(
-        reason.is_none_or(|why| matches!(why, Error::NoDevice { reason } if !reason.is_empty()))
+        reason
+            .is_none_or(|why| matches!(why, Error::NoDevice { reason, .. } if !reason.is_empty()))
     );
     assert_eq!(Gpu::first().err().as_ref(), reason);
     assert_eq!(platform.driver_version().err().as_ref(), reason);
@@ -74,8 +75,7 @@ fn a_build_without_cuda_says_so() {
 #[test]
 fn a_driver_with_no_devices_gives_a_reason() {
     let sim = Sim::builder().devices(0).build();
-    let (platform, reason) =
-        (sim.platform(), Error::NoDevice { reason: "the sim driver sees none".into() });
+    let (platform, reason) = (sim.platform(), Error::no_device("the sim driver sees none"));
     assert_eq!((platform.devices(), platform.unavailable()), (&[][..], Some(&reason)));
     assert_eq!(platform.first_device(), Err(reason));
 }

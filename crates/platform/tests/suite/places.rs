@@ -25,7 +25,7 @@ fn kinds_of(place: &Place) -> [bool; 5] {
 fn ordinary_memory_has_no_device() {
     let place = Place::from(Cpu);
     assert_eq!(kinds_of(&place), [true, false, false, false, false]);
-    assert_eq!((place.is_host(), place.device(), place.owner()), (true, None, None));
+    assert_eq!((place.is_host(), place.device(), place.allocating_device()), (true, None, None));
     assert_eq!(place.to_string(), "cpu");
 }
 
@@ -34,7 +34,10 @@ fn pinned_memory_is_the_hosts_and_has_an_owner() {
     let device = Sim::builder().devices(2).build().device(1);
     let place = Place::from(Pinned::new(&device));
     assert_eq!(kinds_of(&place), [false, true, false, false, false]);
-    assert_eq!((place.is_host(), place.device(), place.owner()), (true, None, Some(&device)));
+    assert_eq!(
+        (place.is_host(), place.device(), place.allocating_device()),
+        (true, None, Some(&device))
+    );
     assert_eq!(place.to_string(), "pinned(sim:1)");
 }
 
@@ -53,7 +56,7 @@ fn a_device_is_a_place_of_its_own_kind(#[case] kind: DeviceKind, #[case] expecte
     ];
     assert_eq!(from_the_device, expected);
     assert!(!place.is_host());
-    assert_eq!((place.device(), place.owner()), (Some(&device), Some(&device)));
+    assert_eq!((place.device(), place.allocating_device()), (Some(&device), Some(&device)));
     assert_eq!(place.to_string(), "sim:1");
 }
 

@@ -17,5 +17,5 @@ pub fn real() -> Platform {
 }
 
 pub fn injected() -> Error {
-    Error::Driver { call: "test", code: 999, name: "injected".into() }
+    Error::driver("test", 999, "injected")
 }

@@ -19,9 +19,9 @@ fn numbers() -> ResourcePool<usize> {
 fn the_object_returned_last_is_lent_first() -> Result<()> {
     let pool = numbers();
     let [zero, one, two] = [pool.lease()?, pool.lease()?, pool.lease()?];
-    assert_eq!(pool.idle(), 0);
+    assert_eq!(pool.idle_count(), 0);
     drop([one, two, zero]);
-    assert_eq!(pool.idle(), 3);
+    assert_eq!(pool.idle_count(), 3);
     let again = [pool.lease()?, pool.lease()?, pool.lease()?, pool.lease()?];
     assert_eq!(again.map(|lease| *lease), [0, 2, 1, 3]);
     Ok(())
@@ -31,7 +31,7 @@ fn the_object_returned_last_is_lent_first() -> Result<()> {
 fn clones_share_their_objects() -> Result<()> {
     let pool = numbers();
     drop(pool.clone().lease()?);
-    assert_eq!((pool.idle(), *pool.lease()?), (1, 0));
+    assert_eq!((pool.idle_count(), *pool.lease()?), (1, 0));
     Ok(())
 }
 
@@ -56,7 +56,7 @@ fn a_failed_create_is_returned_and_tried_again() -> Result<()> {
         attempt => Ok(attempt),
     });
     assert_eq!(pool.lease().unwrap_err(), injected());
-    assert_eq!(pool.idle(), 0);
+    assert_eq!(pool.idle_count(), 0);
     assert_eq!(*pool.lease()?, 1);
     Ok(())
 }

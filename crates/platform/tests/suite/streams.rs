@@ -85,7 +85,10 @@ fn an_event_holds_up_the_stream_that_waits_for_it() -> Result<()> {
 #[test]
 fn pools_call_the_driver_on_first_use_and_only_on_their_device() -> Result<()> {
     let sim = Sim::builder().devices(2).build();
-    assert_eq!((sim.device(1).stream_pool().idle(), sim.device(1).event_pool().idle()), (0, 0));
+    assert_eq!(
+        (sim.device(1).stream_pool().idle_count(), sim.device(1).event_pool().idle_count()),
+        (0, 0)
+    );
     assert_eq!(sim.stats().total_calls(), 0);
     for _ in 0..10 {
         let stream = sim.device(1).stream_pool().lease()?;

@@ -22,8 +22,8 @@ fn the_stream_returns_its_first_error_once(
     let context = context(variant)?;
     let (first, second) = (vector(&context, &[0, i64::MIN, i64::MAX])?, vector(&context, &[3])?);
     let mut grad = vector(&context, &[1.0_f32, 2.0, 3.0])?;
-    scatter_grad_in_place(&context, &first, &mut grad, None, OPTIONS)?;
-    scatter_grad_in_place(&context, &second, &mut grad, None, OPTIONS)?;
+    scatter_grad_in_place(&context, &first, &mut grad, OPTIONS, None)?;
+    scatter_grad_in_place(&context, &second, &mut grad, OPTIONS, None)?;
     assert_eq!(context.synchronize(), Err(bad(1, i64::MIN)));
     assert_eq!(grad.to_vec::<f32>()?, [1.0, 2.0, 3.0]);
 
@@ -41,7 +41,7 @@ fn each_replay_of_a_graph_reports_on_its_own_stream(
     #[values(Variant::full().late(500), without_streams())] variant: Variant,
 ) -> Result<()> {
     let context = context(variant)?;
-    let other = context.clone().with_stream(Stream::new(context.device_stream("test")?.device())?);
+    let other = context.clone().with_stream(Stream::new(context.require_stream("test")?.device())?);
     let (mut index, out_grad) = (vector(&context, &[9, 9])?, vector(&context, &[5, 6, 7])?);
     let (graph, grads) =
         context.capture(|context| scatter_grad(context, &index, &out_grad, OPTIONS))?;
@@ -76,6 +76,6 @@ fn a_kernel_that_cannot_be_queued_gives_its_text() -> Result<()> {
     let context = context(variant)?;
     let (index, out_grad) = (vector(&context, &[0])?, vector(&context, &[1])?);
     let error = scatter_grad(&context, &index, &out_grad, OPTIONS).unwrap_err();
-    assert_eq!(error, Error::Driver { call: "scatter_grad", code: 1, name: "too wide".into() });
+    assert_eq!(error, Error::driver("scatter_grad", 1, "too wide"));
     Ok(())
 }

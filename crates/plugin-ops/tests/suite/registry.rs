@@ -24,7 +24,7 @@ fn x_grad(context: &DeviceContext) -> Result<Vec<i32>> {
 #[test]
 fn kernels_are_found_only_after_they_are_registered_once() -> Result<()> {
     let context = context(Variant::full())?.with_registry(Registry::new());
-    let plugin = Plugin::of(context.device_stream("test")?.device()).context("no plug-in")?;
+    let plugin = Plugin::of(context.require_stream("test")?.device()).context("no plug-in")?;
     assert!(matches!(x_grad(&context).unwrap_err().downcast()?, Error::NotFound { .. }));
 
     register_kernels(plugin, context.registry())?;

@@ -37,7 +37,9 @@ impl Case {
             index: (0..count).map(|_| random.random_range(-reach..reach)).collect(),
             is_narrow: random.random(),
             surplus: random.random_range(0..3),
-            options: ScatterGradOptions::new().overwrite(random.random()).exact(random.random()),
+            options: ScatterGradOptions::new()
+                .with_overwrite(random.random())
+                .with_exact(random.random()),
             is_in_place: random.random(),
             wants: [random.random_ratio(3, 4), random.random_ratio(3, 4)],
         }
@@ -61,9 +63,9 @@ impl Case {
         let x = self.wants[0].then(|| x_grad.view_mut());
         let updates = self.wants[1].then(|| updates_grad.view_mut());
         let outcome = if self.is_in_place {
-            scatter_grad_in_place(context, &index, &mut out_grad, updates, self.options)
+            scatter_grad_in_place(context, &index, &mut out_grad, self.options, updates)
         } else {
-            scatter_grad_into(context, &index, &out_grad, x, updates, self.options)
+            scatter_grad_into(context, &index, &out_grad, self.options, x, updates)
         };
         let error = outcome.and_then(|()| context.synchronize()).err();
         let bytes = |tensor: DenseTensor| Ok(tensor.into_buffer().to_vec()?);

@@ -128,7 +128,7 @@ fn copy_to<P: PlaceKind>(
 #[test]
 fn the_first_xpu_plug_in_serves_xpu_places() -> Result<()> {
     let (before, first) = &*FIRST_XPU;
-    assert!(matches!(before, Error::NoDevice { reason } if reason.contains("SCULL_KIND_XPU")));
+    assert!(matches!(before, Error::NoDevice { reason, .. } if reason.contains("SCULL_KIND_XPU")));
     let second = load(xpu_variant())?.platform();
     assert_eq!(Platform::xpu()?.devices(), first.platform().devices());
     assert_eq!(Xpu::first()?.device(), &first.platform().devices()[0]);

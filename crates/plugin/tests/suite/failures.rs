@@ -35,7 +35,7 @@ fn its_own_text_reaches_the_caller(
 ) -> Result<()> {
     let mut buffer = Buffer::<u8>::zeros(&Place::from(&devices(unlucky(failure))?[0]), 2)?;
     let error = buffer.view_mut().fill(13).unwrap_err();
-    assert_eq!(error, Error::Driver { call: "fill", code, name: text.into() });
+    assert_eq!(error, Error::driver("fill", code, text));
     buffer.view_mut().fill(14)?;
     assert_eq!(buffer.to_vec()?, [14, 14]);
     Ok(())
@@ -44,7 +44,7 @@ fn its_own_text_reaches_the_caller(
 #[test]
 fn a_lost_device_stays_lost_and_the_others_work() -> Result<()> {
     let devices = devices(unlucky(r#"fail(error, "off the bus"); return SCULL_DEVICE_LOST;"#))?;
-    let lost = Error::DeviceLost { device: 1, code: 3, name: "off the bus".into() };
+    let lost = Error::device_lost(1, 3, "off the bus");
     let mut buffer = Buffer::<u8>::zeros(&Place::from(&devices[1]), 2)?;
     assert_eq!(buffer.view_mut().fill(13).unwrap_err(), lost);
     assert_eq!(buffer.to_vec().unwrap_err(), lost);

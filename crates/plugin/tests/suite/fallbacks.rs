@@ -52,7 +52,7 @@ fn without_streams_work_is_done_when_the_call_returns() -> Result<()> {
     let device = &devices(Variant::minimal())?[0];
     let (stream, mut buffer) = (Stream::new(device)?, Buffer::empty(&Place::from(device), 3)?);
     buffer.view_mut().fill_on(7_u8, &stream)?;
-    assert!(stream.completion()?.is_done()?);
+    assert!(stream.completion()?.is_complete()?);
     assert_eq!(buffer.to_vec()?, [7, 7, 7]);
     Ok(())
 }

@@ -38,7 +38,8 @@ fn both_samples_load_side_by_side_and_only_once() -> Result<()> {
     assert_eq!(Place::from(Custom::try_from(device.clone())?).to_string(), "sample:2");
 
     let error = load_file(file.path()).unwrap_err();
-    assert_eq!(error, LoadError::NameTaken { path: file.path(), name: "sample".into() });
+    let LoadError::NameTaken { path, name, .. } = error else { panic!("{error}") };
+    assert_eq!((path, &*name), (file.path(), "sample"));
     assert_eq!(Plugin::find("sample").unwrap().platform().device(2)?, device);
     assert_eq!(Plugin::of(&device).map(Plugin::name), Some("sample"));
     assert!(Plugin::find("other").is_none() && Plugin::of(&Sim::new(0).device(0)).is_none());
@@ -61,7 +62,7 @@ fn a_path_that_is_no_library_is_named(#[case] file: &str) {
 fn a_library_without_the_symbol_is_named() -> Result<()> {
     let library = Library::compile("int unrelated;\n")?;
     let error = load_file(library.path()).unwrap_err();
-    assert_eq!(error, LoadError::MissingSymbol { path: library.path() });
+    assert!(matches!(&error, LoadError::MissingSymbol { path, .. } if *path == library.path()));
     assert!(error.to_string().contains("symbol scull_plugin"));
     Ok(())
 }
@@ -151,8 +152,9 @@ fn a_failure_to_start_has_its_text_and_leaves_the_name_free() -> Result<()> {
     let rename = r#"table.name = "second-try";"#;
     let error =
         refusal(counting(r#"strcpy(error->text, "no firmware"); return 77;"#).edit(rename))?;
-    let cause = Error::Driver { call: "device_count", code: 77, name: "no firmware".into() };
-    assert_eq!(error, LoadError::Start { name: "second-try".into(), error: cause.into() });
+    let cause = Error::driver("device_count", 77, "no firmware");
+    let LoadError::Start { name, cause: got, .. } = error else { panic!("{error}") };
+    assert_eq!((&*name, *got), ("second-try", cause));
     assert_eq!(load(Variant::minimal().edit(rename))?.name(), "second-try");
     Ok(())
 }

@@ -84,7 +84,7 @@ fn a_stream_waits_for_another_and_the_host_for_neither() -> Result<()> {
     let completion = reader.completion()?;
     // A third stream runs meanwhile.
     assert_eq!(Buffer::from_slice(&Place::from(&devices[2]), &[5])?.to_vec()?, [5]);
-    assert!(!completion.is_done()?);
+    assert!(!completion.is_complete()?);
 
     open_gate(&devices[0])?;
     pollster::block_on(completion)?;

@@ -7,7 +7,7 @@ use scull_sim::{Call, POISON};
 use crate::rig::Rig;
 
 fn injected() -> Error {
-    Error::Driver { call: "test", code: 999, name: "injected".into() }
+    Error::driver("test", 999, "injected")
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn binding_and_checking_a_device_never_fail() -> Result<()> {
 fn out_of_memory_comes_out_of_allocate_as_none() {
     let rig = Rig::new(0);
     let place = String::new();
-    let error = Error::OutOfMemory { place, requested: 0, in_use: 0, reserved: 0, limit: None };
+    let error = Error::out_of_memory(place, 0, 0, 0, None);
     for (error, expected) in [(error, Ok(None)), (injected(), Err(injected()))] {
         rig.sim.fail_call(1, error);
         assert_eq!(rig.backend.allocate(0, MemoryKind::Device, 8), expected);

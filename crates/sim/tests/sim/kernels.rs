@@ -15,7 +15,7 @@ use crate::rig::{Log, Rig, assert_reported};
 #[rstest]
 fn a_panic_fails_one_wait(#[values(8, 1 << 20)] bytes: usize) -> Result<()> {
     let (rig, log) = (Rig::new(0), Log::default());
-    let footprint = Footprint { start: rig.device_memory(bytes), bytes, mode: AccessMode::Write };
+    let footprint = Footprint::new(rig.device_memory(bytes), bytes, AccessMode::Write);
     rig.launch_host(rig.a, HostKernel::new("broken", [footprint], || panic!("on purpose")))?;
     rig.note(rig.a, &log, 1);
     let error = rig.synchronize_stream(rig.a).unwrap_err();

@@ -85,7 +85,7 @@ fn reading_past_what_was_written_is_reported(
 fn a_kernel_does_not_fill_its_own_input() -> Result<()> {
     let rig = Rig::new(0);
     let start = rig.device_memory(8);
-    let footprint = [Write, Read].map(|mode| Footprint { start, bytes: 8, mode });
+    let footprint = [Write, Read].map(|mode| Footprint::new(start, 8, mode));
     rig.launch_host(rig.a, HostKernel::new("in_place", footprint, || ()))?;
     assert_reported!(rig, Unwritten { .. });
     Ok(())

@@ -86,7 +86,7 @@ impl Rig {
     ) -> Result<()> {
         self.launch_host(
             stream,
-            HostKernel::new("touch", [Footprint { start, bytes, mode }], || ()),
+            HostKernel::new("touch", [Footprint::new(start, bytes, mode)], || ()),
         )
     }
 

@@ -26,13 +26,13 @@ struct Args {
 pub(super) fn kernel(context: &DeviceContext, args: LossArgs<'_>) -> Result<()> {
     let (op, examples) = (MaskedWordLoss::NAME, args.losses.len() as u64);
     let blocks = u32::try_from(examples.div_ceil(EXAMPLES_PER_BLOCK))
-        .map_err(|_| Error::invalid(op, "there are too many examples for one launch"))?;
+        .map_err(|_| Error::invalid_argument(op, "there are too many examples for one launch"))?;
     let accesses = args.into_accesses();
     let [rows, scales, losses, grads] = accesses.each_ref().map(Access::address);
     let args = Args { rows, scales, losses, grads, examples };
     // SAFETY: `validate` checked every shape, and the warp of each example writes all its outputs.
     unsafe {
-        context.device_stream(op)?.submit(op, &accesses, |queue| {
+        context.require_stream(op)?.submit(op, &accesses, |queue| {
             queue.launch(KERNEL, LaunchConfig::new(blocks, THREADS), args)
         })
     }

@@ -126,7 +126,7 @@ fn a_lost_device_says_so_from_then_on_and_spares_the_other() {
         let stream = Stream::new(hip_device(1))?;
         driver.lose_device(1, ILLEGAL_ADDRESS);
         let name = "hipErrorIllegalAddress".to_owned();
-        let lost = Err(Error::DeviceLost { device: 1, code: ILLEGAL_ADDRESS, name });
+        let lost = Err(Error::device_lost(1, ILLEGAL_ADDRESS, name));
         assert_eq!(hip_device(1).memory_info().map(drop), lost);
         let calls = driver.calls().len();
         assert_eq!(stream.synchronize(), lost);

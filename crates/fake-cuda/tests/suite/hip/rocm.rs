@@ -5,6 +5,6 @@ use scull_platform::{Error, Platform};
 #[test]
 #[ignore = "needs ROCm"]
 fn the_real_library_loads_and_finds_no_device() {
-    let reason = "hipGetDeviceCount failed with hipErrorNoDevice (100)".to_owned();
-    assert_eq!(Platform::hip().unavailable(), Some(&Error::NoDevice { reason }));
+    let reason = "hipGetDeviceCount failed with hipErrorNoDevice (100)";
+    assert_eq!(Platform::hip().unavailable(), Some(&Error::no_device(reason)));
 }

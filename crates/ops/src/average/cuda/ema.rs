@@ -36,7 +36,7 @@ pub(in crate::average) fn ema_kernel(
     context: &DeviceContext,
     EmaStepArgs { params, state, decay }: EmaStepArgs<'_>,
 ) -> Result<()> {
-    let stream = context.device_stream(EMA_NAME)?;
+    let stream = context.require_stream(EMA_NAME)?;
     let buffers = updates(&mut state.buffers);
     let [averages, copies, numbers @ ..] = buffers.each_ref().map(Access::address);
     let Pass { list, config, tables } =

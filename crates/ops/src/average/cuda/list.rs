@@ -72,7 +72,7 @@ impl Pass<'_> {
 /// Grids and tensor numbers have 31 bits.
 pub(super) fn countable(count: usize) -> Result<u32> {
     let count = i32::try_from(count)
-        .map_err(|_| Error::invalid(LIST_NAME, "the list is too large for one launch"))?;
+        .map_err(|_| Error::invalid_argument(LIST_NAME, "the list is too large for one launch"))?;
     Ok(count.cast_unsigned())
 }
 

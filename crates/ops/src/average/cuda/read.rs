@@ -38,7 +38,7 @@ pub(in crate::average) fn read_kernel(
         out: out.address(),
     };
     accesses.push(out);
-    let stream = context.device_stream(READ_NAME)?;
+    let stream = context.require_stream(READ_NAME)?;
     // SAFETY: validation matched the sums to the output, and the tiles cover exactly that.
     unsafe { stream.submit(READ_NAME, &accesses, |queue| queue.launch(READ, config, arguments)) }
 }

@@ -49,7 +49,7 @@ pub(in crate::average) fn list_kernel(
     if params.is_empty() {
         return Ok(());
     }
-    let stream = context.device_stream(LIST_NAME)?;
+    let stream = context.require_stream(LIST_NAME)?;
     let copies = Access::update(state.copies.view_mut().into_bytes());
     let pass = state.tables.pass(stream, &state.segments.list, params, copies.address())?;
     step(LIST_NAME, context, ((&mut state.fields).into(), Some(copies)), params, pass, window)
@@ -63,7 +63,7 @@ fn step<'a>(
     Pass { list, config, tables }: Pass<'a>,
     window: AverageWindow,
 ) -> Result<()> {
-    let (stream, tensors) = (context.device_stream(op)?, countable(params.len())?);
+    let (stream, tensors) = (context.require_stream(op)?, countable(params.len())?);
     let mut action_memory = Buffer::<u32>::empty_for(context.place(), params.len(), stream)?;
     let actions = action_memory.view().address();
     let fields = updates(fields);

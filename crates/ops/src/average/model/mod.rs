@@ -188,9 +188,12 @@ impl ModelAverage {
             (State::Window(state), Some(position))
                 if self.treatment(name) == Some(Treatment::Average) =>
             {
-                state.get(position)
+                state.accumulators(position)
             }
-            _ => Err(Error::invalid("ModelAverage", format_args!("{name:?} is not averaged"))),
+            _ => Err(Error::invalid_argument(
+                "ModelAverage",
+                format_args!("{name:?} is not averaged"),
+            )),
         }
     }
 }
@@ -216,8 +219,8 @@ impl Ema {
 fn check_updatable(op: &'static str, tensor: &TensorView<'_>) -> Result<()> {
     match tensor.into_bytes() {
         bytes if bytes.is_empty() => Ok(()),
-        bytes if bytes.is_read_only() => Err(Error::ReadOnly { op }),
-        bytes if !bytes.is_written() => Err(Error::Unwritten { op }),
+        bytes if bytes.is_read_only() => Err(Error::read_only(op)),
+        bytes if !bytes.is_written() => Err(Error::unwritten(op)),
         _ => Ok(()),
     }
 }

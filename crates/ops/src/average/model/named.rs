@@ -19,14 +19,14 @@ use scull_phi::TensorViewMut;
 /// }
 ///
 /// impl NamedTensors for Linear {
-///     fn tensors_mut(&mut self) -> impl Iterator<Item = (&str, TensorViewMut<'_>)> {
+///     fn tensors_mut(&mut self) -> impl Iterator<Item = (impl AsRef<str>, TensorViewMut<'_>)> {
 ///         [("weight", self.weight.view_mut()), ("bias", self.bias.view_mut())].into_iter()
 ///     }
 /// }
 /// ```
 pub trait NamedTensors {
     /// Each tensor with its name, in any order.
-    fn tensors_mut(&mut self) -> impl Iterator<Item = (&str, TensorViewMut<'_>)>;
+    fn tensors_mut(&mut self) -> impl Iterator<Item = (impl AsRef<str>, TensorViewMut<'_>)>;
 }
 
 macro_rules! collections {
@@ -35,7 +35,7 @@ macro_rules! collections {
         where
             for<'a> &'a mut T: Into<TensorViewMut<'a>>,
         {
-            fn tensors_mut(&mut self) -> impl Iterator<Item = (&str, TensorViewMut<'_>)> {
+            fn tensors_mut(&mut self) -> impl Iterator<Item = (impl AsRef<str>, TensorViewMut<'_>)> {
                 self.iter_mut().map(|(name, tensor)| (K::as_ref(name), tensor.into()))
             }
         }

@@ -15,7 +15,7 @@ pub enum Treatment {
 }
 
 /// Options of [`Averager::with_options`](crate::Averager::with_options).
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct AverageOptions {
     pub(super) treatments: BTreeMap<String, Treatment>,
     pub(super) has_host_state: bool,

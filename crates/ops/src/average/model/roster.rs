@@ -30,7 +30,7 @@ impl Roster {
             if treatment == Treatment::Average && tensor.dtype() == DType::Bool {
                 let reason =
                     format_args!("{name:?} holds bool, which can be copied or skipped only");
-                return Err(Error::invalid(op, reason));
+                return Err(Error::invalid_argument(op, reason));
             }
             let position = (treatment != Treatment::Skip).then_some(segments.list.len());
             if positions.insert(Box::from(name), position).is_some() {
@@ -53,7 +53,10 @@ impl Roster {
     /// `None` for a tensor that is skipped.
     pub(super) fn position(&self, name: &str) -> Result<Option<usize>> {
         self.positions.get(name).copied().ok_or_else(|| {
-            Error::invalid(self.op, format_args!("{name:?} is not one of the model's tensors"))
+            Error::invalid_argument(
+                self.op,
+                format_args!("{name:?} is not one of the model's tensors"),
+            )
         })
     }
 
@@ -90,12 +93,14 @@ impl Roster {
             }
         }
         match names.get(arranged.len()) {
-            Some(name) => Err(Error::invalid(self.op, format_args!("{name:?} is missing"))),
+            Some(name) => {
+                Err(Error::invalid_argument(self.op, format_args!("{name:?} is missing")))
+            }
             None => Ok(arranged),
         }
     }
 }
 
 fn repeated(op: &'static str, name: &str) -> Error {
-    Error::invalid(op, format_args!("two tensors have the name {name:?}"))
+    Error::invalid_argument(op, format_args!("two tensors have the name {name:?}"))
 }

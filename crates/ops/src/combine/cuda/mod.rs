@@ -21,7 +21,7 @@ const SMALL_WORK: usize = 1 << 25;
 
 pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<()> {
     let CombineArgs { selection, values, fold, includes_table, mut target } = args;
-    let (op, stream) = (selection.op, context.device_stream(selection.op)?);
+    let (op, stream) = (selection.op, context.require_stream(selection.op)?);
     if selection.count == 0 {
         return write_untouched(context, &mut target);
     }

@@ -159,7 +159,7 @@ impl Sort {
         has_marks: bool,
     ) -> Result<Self> {
         let buffer = |words: usize| {
-            Buffer::empty_for(context.place(), words, context.device_stream(selection.op)?)
+            Buffer::empty_for(context.place(), words, context.require_stream(selection.op)?)
         };
         let (result, scratch) =
             (Sorted::at(0, selection, has_marks).1, Passes::at(0, selection).words);
@@ -274,7 +274,7 @@ pub(crate) fn plan_kernel(
     // SAFETY: these are the sort's accesses. What it leaves unwritten, no kernel reads.
     unsafe {
         context
-            .device_stream(selection.op)?
+            .require_stream(selection.op)?
             .submit(selection.op, &accesses, |queue| launches.run(queue, Purpose::Plan))
     }?;
     *plan = sort.result;

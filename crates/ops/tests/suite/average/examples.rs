@@ -107,7 +107,7 @@ fn a_half_precision_sum_keeps_growing(rig: Rig) -> Result<()> {
     for _ in 0..300 {
         average_accumulates_list(&rig, [&param], &mut state, window_of(1000))?;
     }
-    let sum = state.get(0)?.sum_1;
+    let sum = state.accumulators(0)?.sum_1;
     assert_eq!((sum.shape(), sum.to_vec::<f32>()?), (param.shape(), vec![300.0; 4]));
     Ok(())
 }
@@ -117,10 +117,10 @@ fn one_tensor_can_be_listed_twice_and_one_entry_stepped_alone(rig: Rig) -> Resul
     let param = DenseTensor::full(&rig, &[1], 2.0_f32)?;
     let mut state = AverageState::new(&rig, [&param, &param])?;
     average_accumulates_list(&rig, [&param, &param], &mut state, window_of(9))?;
-    average_accumulates(&rig, &param, state.get_mut(1)?, window_of(9))?;
-    assert_eq!(state.get(0)?.sum_1.to_vec::<f32>()?, [2.0]);
-    assert_eq!(state.get(1)?.sum_1.to_vec::<f32>()?, [4.0]);
-    assert!(matches!(state.get(2), Err(Error::OutOfRange { value: 2, count: 2, .. })));
+    average_accumulates(&rig, &param, state.accumulators_mut(1)?, window_of(9))?;
+    assert_eq!(state.accumulators(0)?.sum_1.to_vec::<f32>()?, [2.0]);
+    assert_eq!(state.accumulators(1)?.sum_1.to_vec::<f32>()?, [4.0]);
+    assert!(matches!(state.accumulators(2), Err(Error::OutOfRange { value: 2, count: 2, .. })));
     Ok(())
 }
 

@@ -103,7 +103,8 @@ impl Model {
                 let mut list =
                     AverageState::new(context, params.tensors.iter().map(Guarded::view)).unwrap();
                 for (position, saved) in uploads.enumerate() {
-                    let fields: [TensorViewMut<'_>; 6] = list.get_mut(position).unwrap().into();
+                    let fields: [TensorViewMut<'_>; 6] =
+                        list.accumulators_mut(position).unwrap().into();
                     for (mut field, saved) in fields.into_iter().zip(&saved) {
                         field.copy_from(context, saved.view()).unwrap();
                     }
@@ -142,7 +143,7 @@ impl Model {
     pub fn assert_as_expected(&self) {
         for (position, (spec, expected)) in self.specs.iter().zip(&self.expected).enumerate() {
             let (form, fields) = match &self.storage {
-                Storage::List(list) => (Form::List, list.get(position).unwrap()),
+                Storage::List(list) => (Form::List, list.accumulators(position).unwrap()),
                 Storage::Separate(states) => {
                     // Reading checks the canaries.
                     states[position].iter().for_each(|field| drop(field.read()));

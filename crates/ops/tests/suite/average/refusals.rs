@@ -114,6 +114,6 @@ fn a_list_that_is_not_the_one_of_the_state(rig: Rig) -> Result<()> {
         assert_refused(step(&[&good, &second]), &[cause]);
     }
     step(&[&good, &good])?;
-    assert_eq!(state.get(0)?.sum_1.to_vec::<f32>()?, [1.0; 6]);
+    assert_eq!(state.accumulators(0)?.sum_1.to_vec::<f32>()?, [1.0; 6]);
     Ok(())
 }

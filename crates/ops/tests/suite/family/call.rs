@@ -39,7 +39,7 @@ fn reduce_call<'a>(
     reduction: Reduction,
 ) -> IndexReduceCall<'a> {
     let [x, values, out] = [0, 1, 2].map(|input| inputs[input].view());
-    IndexReduceCall { x, index, values, axis: case.axis(), reduction, out }
+    IndexReduceCall::new(x, index, values, case.axis(), reduction, out)
 }
 
 fn new(
@@ -115,7 +115,7 @@ fn into(
         }
         Op::ReduceGrad { fold, includes_x } => {
             let forward = reduce_call(case, index, inputs, fold.reduction(includes_x));
-            index_reduce_grad_into(context, forward, last, out, second.unwrap())
+            index_reduce_grad_into(context, forward, last, wanted[0].then_some(out), second)
         }
         Op::EmbeddingGradSparse => unreachable!("it has no such form"),
     }

@@ -55,7 +55,7 @@ fn gradients(rig: &Rig, case: &Case, inputs: &[Values], out_grad: Values) -> Res
         }
         Op::Scatter { overwrite } => {
             let out_grad = DenseTensor::from_slice(rig, &out_grad.0, &out_grad.1)?;
-            let options = ScatterGradOptions::new().exact(true).overwrite(overwrite);
+            let options = ScatterGradOptions::new().with_exact(true).with_overwrite(overwrite);
             let grads = scatter_grad(rig, &index(rig, case)?, &out_grad, options)?;
             return Ok(vec![grads.x_grad.to_vec()?, grads.updates_grad.to_vec()?]);
         }

@@ -157,6 +157,6 @@ impl Fold {
             Self::Min => Reduction::MIN,
             Self::Sum | Self::Last => unreachable!("index_reduce has no {self:?}"),
         };
-        reduction.include_x(includes_x)
+        reduction.with_x_included(includes_x)
     }
 }

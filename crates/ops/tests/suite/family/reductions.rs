@@ -15,8 +15,7 @@ fn reduce(rig: &Rig, reduction: Reduction, own: f32, values: &[f32]) -> Result<(
     let (x, values) = (vector(&[own, 9.0])?, vector(values)?);
     let index = DenseTensor::full(rig, &[values.len()], 0_i32)?;
     let out = index_reduce(rig, &x, &index, &values, 0, reduction)?;
-    let (x, index, values) = (x.view(), (&index).into(), values.view());
-    let call = IndexReduceCall { x, index, values, axis: 0, reduction, out: out.view() };
+    let call = IndexReduceCall::new(&x, &index, &values, 0, reduction, &out);
     let grads = index_reduce_grad(rig, call, &vector(&[12.0, 5.0])?)?;
     let (out, x_grad) = (out.to_vec::<f32>()?, grads.x_grad.to_vec::<f32>()?);
     assert_eq!([out[1], x_grad[1]], [9.0, 5.0]);
@@ -26,7 +25,7 @@ fn reduce(rig: &Rig, reduction: Reduction, own: f32, values: &[f32]) -> Result<(
 #[apply(everywhere)]
 fn a_mean_counts_x_only_if_it_is_included(rig: Rig) -> Result<()> {
     assert_eq!(reduce(&rig, Reduction::MEAN, 6.0, &[1.0, 2.0])?, (3.0, vec![4.0; 3]));
-    let without_x = Reduction::MEAN.include_x(false);
+    let without_x = Reduction::MEAN.with_x_included(false);
     assert_eq!(reduce(&rig, without_x, NAN, &[1.0, 2.0])?, (1.5, vec![0.0, 6.0, 6.0]));
     Ok(())
 }
@@ -38,9 +37,10 @@ fn the_first_of_equals_wins_and_gets_the_whole_gradient(rig: Rig) -> Result<()> 
         assert_eq!(reduce(&rig, reduction, best, &values)?, (best, vec![12.0, 0.0, 0.0, 0.0]));
         let first_value = (best, vec![0.0, 0.0, 12.0, 0.0]);
         assert_eq!(reduce(&rig, reduction, 0.0, &values)?, first_value);
-        assert_eq!(reduce(&rig, reduction.include_x(false), best, &values)?, first_value);
+        assert_eq!(reduce(&rig, reduction.with_x_included(false), best, &values)?, first_value);
         for zero in [0.0_f32, -0.0] {
-            let (out, grads) = reduce(&rig, reduction.include_x(false), best, &[zero, -zero])?;
+            let (out, grads) =
+                reduce(&rig, reduction.with_x_included(false), best, &[zero, -zero])?;
             assert_eq!((out.to_bits(), grads), (zero.to_bits(), vec![0.0, 12.0, 0.0]));
         }
     }

@@ -164,9 +164,7 @@ fn a_reduction_of_a_type_that_it_does_not_take(rig: Rig) {
             let (view, reduction) = (x.view(), fold.reduction(true));
             let result = index_reduce(&rig, &x, &index, &x, 0, reduction);
             assert_eq!(result.is_ok(), reduce.takes(dtype), "{fold:?} of {dtype}");
-            let index = (&index).into();
-            let call =
-                IndexReduceCall { x: view, index, values: view, axis: 0, reduction, out: view };
+            let call = IndexReduceCall::new(view, &index, view, 0, reduction, view);
             assert_refused(index_reduce_grad(&rig, call, &x), &["index_reduce_grad", dtype.name()]);
         }
     }

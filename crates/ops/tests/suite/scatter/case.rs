@@ -142,13 +142,14 @@ impl Case {
 
     pub fn call(&self, context: &DeviceContext, tensors: &mut Tensors) -> Result<()> {
         let Tensors { index, out_grad, x_grad, updates_grad } = tensors;
-        let options = ScatterGradOptions::new().overwrite(self.overwrite).exact(self.exact);
+        let options =
+            ScatterGradOptions::new().with_overwrite(self.overwrite).with_exact(self.exact);
         let x_grad = self.form.has_x_grad().then(|| x_grad.view_mut());
         let updates_grad = self.form.has_updates_grad().then(|| updates_grad.view_mut());
         if self.form.is_in_place() {
-            scatter_grad_in_place(context, index.view(), out_grad.view_mut(), updates_grad, options)
+            scatter_grad_in_place(context, index.view(), out_grad.view_mut(), options, updates_grad)
         } else {
-            scatter_grad_into(context, index.view(), out_grad.view(), x_grad, updates_grad, options)
+            scatter_grad_into(context, index.view(), out_grad.view(), options, x_grad, updates_grad)
         }
     }
 

@@ -49,7 +49,7 @@ fn the_exact_form_is_the_derivative(rig: Rig) -> Result<()> {
                 out.iter().zip(&weights).map(|(out, weight)| out * weight).sum()
             };
             let index = DenseTensor::from_slice(&rig, &[COUNT], &values)?;
-            let options = ScatterGradOptions::new().exact(true).overwrite(overwrite);
+            let options = ScatterGradOptions::new().with_exact(true).with_overwrite(overwrite);
             let grads = scatter_grad(&rig, &index, &out_grad, options)?;
             assert_eq!(grads.x_grad.to_vec::<f64>()?, differences(&x, |x| loss(x, &updates)));
             let expected = differences(&updates, |updates| loss(&x, updates));

@@ -64,8 +64,8 @@ fn only_the_exact_form_of_an_overwrite_zeroes_earlier_duplicates(rig: Rig) -> Re
     let out_grad = DenseTensor::from_slice(&rig, &[2], &[5_i32, 6])?;
     for (options, expected) in [
         (PADDLE, [5, 6, 5]),
-        (PADDLE.exact(true), [0, 6, 5]),
-        (PADDLE.exact(true).overwrite(false), [5, 6, 5]),
+        (PADDLE.with_exact(true), [0, 6, 5]),
+        (PADDLE.with_exact(true).with_overwrite(false), [5, 6, 5]),
     ] {
         let grads = scatter_grad(&rig, &index, &out_grad, options)?;
         assert_eq!(grads.updates_grad.to_vec::<i32>()?, expected);
@@ -76,7 +76,7 @@ fn only_the_exact_form_of_an_overwrite_zeroes_earlier_duplicates(rig: Rig) -> Re
 #[apply(everywhere)]
 fn new_outputs_get_their_shapes_and_layout_from_the_inputs(rig: Rig) -> Result<()> {
     let out_grad = DenseTensor::full(&rig, &[4, 1, 2], 7_i64)?.with_layout(Layout::ChannelsLast);
-    let longer = PADDLE.updates_shape(Shape::new(&[2, 1, 2])?);
+    let longer = PADDLE.with_updates_shape(Shape::new(&[2, 1, 2])?);
     for (index_shape, options, shape, values) in [
         (&[][..], PADDLE, &[1, 2][..], &[7, 7][..]),
         (&[1], PADDLE, &[1, 1, 2], &[7, 7]),
@@ -113,7 +113,7 @@ fn c10_an_op_straight_after_an_upload_sees_the_new_index(rig: Rig) -> Result<()>
     for step in 0..steps {
         index.copy_from(&rig, TensorView::new(&[step as i64][..], &[1])?)?;
         let slot = taken.view_mut().rows(step..step + 1)?;
-        scatter_grad_into(&rig, &index, &out_grad, None, Some(slot), PADDLE)?;
+        scatter_grad_into(&rig, &index, &out_grad, PADDLE, None, Some(slot))?;
     }
     assert!(taken.to_vec::<i64>()? == row_numbers);
     Ok(())
@@ -134,7 +134,7 @@ fn in_place_many_duplicates_of_a_wide_row_cost_one_row(rig: Rig) -> Result<()> {
     const WIDTH: usize = 1 << 22;
     let mut grad = DenseTensor::full(&rig, &[2, WIDTH], 1_i32)?;
     let index = DenseTensor::zeros(&rig, DType::I32, &[1 << 20])?;
-    scatter_grad_in_place(&rig, &index, &mut grad, None, PADDLE)?;
+    scatter_grad_in_place(&rig, &index, &mut grad, PADDLE, None)?;
     assert!(grad.to_vec::<i32>()? == [vec![0; WIDTH], vec![1; WIDTH]].concat());
     Ok(())
 }

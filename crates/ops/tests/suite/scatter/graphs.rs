@@ -34,7 +34,7 @@ fn each_replay_works_on_the_inputs_of_its_time(rig: Rig) -> Result<()> {
 fn outputs_made_in_a_capture_are_unreadable_until_a_replay(rig: Rig) -> Result<()> {
     let index = DenseTensor::from_slice(&rig, &[2], &[2_i32, 2])?;
     let out_grad = DenseTensor::from_slice(&rig, &[3], &[5_i64, 6, 7])?;
-    let exact = ScatterGradOptions::new().exact(true);
+    let exact = ScatterGradOptions::new().with_exact(true);
     let (graph, grads) = rig.capture(|context| scatter_grad(context, &index, &out_grad, exact))?;
     assert!(matches!(grads.x_grad.to_vec::<i64>(), Err(Error::Unwritten { .. })));
     drop((index, out_grad));

@@ -39,8 +39,8 @@ fn check(context: &DeviceContext, rows: usize, picked: [usize; 3]) -> Result<()>
     assert_zeroed(&grads.x_grad)?;
 
     let mut updates_grad = DenseTensor::empty(context, DType::F16, &[3, WIDTH])?;
-    let exact = ScatterGradOptions::new().exact(true);
-    scatter_grad_in_place(context, &index, &mut table, Some(updates_grad.view_mut()), exact)?;
+    let exact = ScatterGradOptions::new().with_exact(true);
+    scatter_grad_in_place(context, &index, &mut table, exact, Some(updates_grad.view_mut()))?;
     assert!(updates_grad.to_vec::<f16>()? == taken);
     assert_zeroed(&table)
 }

@@ -22,7 +22,7 @@ fn call_with<const N: usize>(
     }
     let [index, out_grad, x_grad, updates_grad] = &mut tensors;
     let (x_grad, updates_grad) = (Some(x_grad.view_mut()), Some(updates_grad.view_mut()));
-    scatter_grad_into(context, &*index, &*out_grad, x_grad, updates_grad, Default::default())
+    scatter_grad_into(context, &*index, &*out_grad, Default::default(), x_grad, updates_grad)
 }
 
 fn zeros(context: &DeviceContext, dtype: DType, shape: &[usize]) -> DenseTensor {
@@ -89,11 +89,12 @@ fn a_scalar_index_takes_exactly_one_row(rig: Rig) {
 #[apply(everywhere)]
 fn a_stated_updates_shape_must_fit_the_index_and_the_output(rig: Rig) -> Result<()> {
     let (index, mut grad) = (zeros(&rig, I64, &[2]), DenseTensor::full(&rig, &[4], 1.0_f32)?);
-    let stating = |rows| Shape::new(&[rows]).map(|it| ScatterGradOptions::new().updates_shape(it));
+    let stating =
+        |rows| Shape::new(&[rows]).map(|it| ScatterGradOptions::new().with_updates_shape(it));
     assert_refused(scatter_grad(&rig, &index, &grad, stating(1)?), &["updates_grad", "got [1]"]);
     let mut output = zeros(&rig, F32, &[2]);
     let result =
-        scatter_grad_in_place(&rig, &index, &mut grad, Some(output.view_mut()), stating(3)?);
+        scatter_grad_in_place(&rig, &index, &mut grad, stating(3)?, Some(output.view_mut()));
     assert_refused(result, &["shape of updates_grad", "[3]", "got [2]"]);
     assert_eq!(grad.to_vec::<f32>()?, [1.0; 4]);
     Ok(())
@@ -113,7 +114,7 @@ fn a_tensor_on_another_place(rig: Rig) {
 fn an_input_that_nothing_has_written(rig: Rig) -> Result<()> {
     for (name, (dtype, shape)) in NAMES.into_iter().zip(GOOD).take(2) {
         let result = call_with(&rig, [(name, DenseTensor::empty(&rig, dtype, shape)?)]);
-        assert_eq!(result, Err(Error::Unwritten { op: "scatter_grad" }));
+        assert_eq!(result, Err(Error::unwritten("scatter_grad")));
     }
     Ok(())
 }
