@@ -52,8 +52,7 @@ impl Stream {
 
     /// The `stream` field of its spans: the backend's handle, as a number. A capturing stream has
     /// none. Streams are pooled, so a later one may have the number of one that was dropped.
-    #[doc(hidden)]
-    pub fn trace_id(&self) -> Option<usize> {
+    pub(crate) fn trace_id(&self) -> Option<usize> {
         match self.target() {
             Target::Live(live) => Some(live.trace_id()),
             Target::Capture(_) => None,

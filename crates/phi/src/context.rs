@@ -4,7 +4,7 @@ use scull_memory::{Graph, Stream};
 use scull_platform::backend::KernelBackend;
 use scull_platform::{Device, Error, Place, Platform, Result};
 
-use crate::{DType, Kernel, KernelKey, Layout, Op, Registry};
+use crate::{DType, Kernel, KernelKey, Layout, Op, Registry, TensorView};
 
 /// The CPU, or a stream on a device, together with the registry that ops find their kernels in.
 ///
@@ -118,6 +118,24 @@ impl DeviceContext {
             return Ok(());
         }
         Err(Error::mismatch(op, format_args!("the place of {name}"), &self.place, place))
+    }
+
+    /// [`check_place`](Self::check_place), and that the tensor has this type and shape.
+    pub fn check_tensor<'a>(
+        &self,
+        op: &'static str,
+        name: impl std::fmt::Display,
+        tensor: impl Into<TensorView<'a>>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<()> {
+        let tensor = tensor.into();
+        self.check_place(op, &name, tensor.place())?;
+        if tensor.dtype() == dtype && **tensor.shape() == *shape {
+            return Ok(());
+        }
+        let got = format_args!("{} {}", tensor.dtype(), tensor.shape());
+        Err(Error::mismatch(op, name, format_args!("{dtype} {shape:?}"), got))
     }
 
     /// Validates the arguments, finds the op's kernel and runs it.

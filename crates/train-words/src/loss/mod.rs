@@ -4,7 +4,7 @@ mod cpu;
 mod cuda;
 
 use scull_memory::Access;
-use scull_phi::{DType, DeviceContext, Error, Layout, Result, Shape, TensorView, TensorViewMut};
+use scull_phi::{DType, DeviceContext, Layout, Result, TensorView, TensorViewMut};
 use scull_phi::{KernelBackend, KernelKey, KernelTable, Op};
 
 /// The length of a word's vector.
@@ -52,10 +52,13 @@ impl Op for MaskedWordLoss {
     fn validate(context: &DeviceContext, args: &LossArgs<'_>) -> Result<(DType, Layout)> {
         let examples = args.losses.len();
         let rows = examples.saturating_mul(ROWS);
-        check(context, "rows", args.rows, &[rows, WIDTH])?;
-        check(context, "scales", args.scales, &[rows])?;
-        check(context, "losses", args.losses.view(), &[examples])?;
-        check(context, "grads", args.grads.view(), &[rows, WIDTH])?;
+        let check = |name, tensor, shape: &[usize]| {
+            context.check_tensor(Self::NAME, name, tensor, DType::F32, shape)
+        };
+        check("rows", args.rows, &[rows, WIDTH])?;
+        check("scales", args.scales, &[rows])?;
+        check("losses", args.losses.view(), &[examples])?;
+        check("grads", args.grads.view(), &[rows, WIDTH])?;
         Ok((DType::F32, args.rows.layout()))
     }
 
@@ -63,14 +66,4 @@ impl Op for MaskedWordLoss {
         table.insert(KernelKey::new(KernelBackend::Cpu, DType::F32), cpu::kernel);
         table.insert(KernelKey::new(KernelBackend::Cuda, DType::F32), cuda::kernel);
     }
-}
-
-fn check(context: &DeviceContext, name: &str, got: TensorView<'_>, shape: &[usize]) -> Result<()> {
-    context.check_place(MaskedWordLoss::NAME, name, got.place())?;
-    let shape = Shape::new(shape)?;
-    if got.dtype() == DType::F32 && *got.shape() == shape {
-        return Ok(());
-    }
-    let got = format!("{} {}", got.dtype(), got.shape());
-    Err(Error::mismatch(MaskedWordLoss::NAME, name, format!("f32 {shape}"), got))
 }
