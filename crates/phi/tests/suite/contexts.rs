@@ -34,6 +34,19 @@ fn a_device_uses_its_own_memory_and_the_cpu_any_host_memory(rig: Rig) {
 }
 
 #[test]
+fn check_tensor_names_what_differs() -> Result<()> {
+    let (cpu, rig) = (DeviceContext::cpu(), Rig::sim());
+    let x = DenseTensor::zeros(&cpu, DType::F32, &[2, 3])?;
+    cpu.check_tensor("op", "x", &x, DType::F32, &[2, 3])?;
+    for (dtype, shape) in [(DType::F64, [2, 3]), (DType::F32, [3, 2])] {
+        let expected = format!("op: expected x to be {dtype} {shape:?}, got f32 [2, 3]");
+        assert_eq!(refusal(cpu.check_tensor("op", "x", &x, dtype, &shape)), expected);
+    }
+    assert!(refusal(rig.check_tensor("op", "x", &x, DType::F32, &[2, 3])).contains("place of x"));
+    Ok(())
+}
+
+#[test]
 fn the_cpu_has_no_stream_and_no_graphs() -> Result<()> {
     let cpu = DeviceContext::cpu();
     let (graph, ()) = Rig::sim().capture(|_| Ok::<_, Error>(()))?;

@@ -98,6 +98,17 @@ fn a_bad_range_of_rows_is_an_error(
 }
 
 #[test]
+fn rows_takes_any_kind_of_range() -> Result<()> {
+    let view = TensorView::new(&SIX, &[3, 2])?;
+    assert_eq!(view.rows(2..)?.to_vec::<i32>()?, [5, 6]);
+    assert_eq!(view.rows(..=0)?.to_vec::<i32>()?, [1, 2]);
+    assert_eq!(view.rows(..)?.to_vec::<i32>()?, SIX);
+    assert!(refusal(view.rows(..=usize::MAX)).contains("18446744073709551616"));
+    assert!(refusal(view.rows(4..)).contains("4..3"));
+    Ok(())
+}
+
+#[test]
 fn a_scalar_has_no_rows() -> Result<()> {
     assert_eq!(refusal(TensorView::new(&[1_u8], &[])?.rows(0..0)), "rows: a scalar has no rows");
     Ok(())
