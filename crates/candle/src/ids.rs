@@ -1,13 +1,13 @@
 //! candle's indices as Scull's.
 
 use candle_core::{DType, Error, Result, Tensor};
-use scull_ops::{IndexPlan, Indices};
-use scull_phi::{DeviceContext, TensorView};
+use scull_ops::Indices;
+use scull_phi::TensorView;
 
 /// What the values of an index mean, which depends on the type that the caller gave it in.
 #[derive(Clone, Copy)]
 pub(crate) struct IdRule {
-    is_signed: bool,
+    sentinel: i64,
 }
 
 impl IdRule {
@@ -15,34 +15,26 @@ impl IdRule {
     ///
     /// Unsigned ids are widened. Read as i32, a u32 of 2^31 or more would be negative.
     pub(crate) fn of(op: &'static str, ids: &Tensor) -> Result<(Self, Tensor)> {
-        let is_signed = match ids.dtype() {
-            DType::U8 | DType::U32 => false,
-            DType::I32 | DType::I64 => true,
+        let sentinel = match ids.dtype() {
+            DType::U8 => u8::MAX.into(),
+            DType::U32 => u32::MAX.into(),
+            DType::I32 => i32::MAX.into(),
+            DType::I64 => i64::MAX,
             other => return Err(Error::UnsupportedDTypeForOp(other, op).bt()),
         };
         let ids = if ids.elem_count() == 0 {
             // candle cannot launch a conversion of nothing.
             Tensor::zeros(ids.shape(), DType::I64, ids.device())?
-        } else if is_signed {
+        } else if matches!(ids.dtype(), DType::I32 | DType::I64) {
             ids.contiguous()?
         } else {
             ids.to_dtype(DType::I64)?
         };
-        Ok((Self { is_signed }, ids))
+        Ok((Self { sentinel }, ids))
     }
 
-    /// Runs an op that would count a negative id from the end, so that it refuses one as candle does.
-    pub(crate) fn without_wrapping(
-        self,
-        context: &DeviceContext,
-        ids: TensorView<'_>,
-        rows: usize,
-        op: impl FnOnce(Indices<'_>) -> scull_phi::Result<()>,
-    ) -> scull_phi::Result<()> {
-        if self.is_signed {
-            op((&IndexPlan::for_embedding(context, ids, rows, None)?).into())
-        } else {
-            op(ids.into())
-        }
+    /// As in candle, the largest value of the type names no row, and a negative one is an error.
+    pub(crate) fn indices(self, ids: TensorView<'_>) -> Indices<'_> {
+        Indices::with_sentinel(ids, self.sentinel)
     }
 }

@@ -8,20 +8,22 @@ use crate::lend::{Lend, compute};
 
 /// The rows of `table` that `ids` name: Scull's `embedding`, with its gradient.
 ///
-/// `table` is `[rows, width]`, `ids` has any shape, and the result is `[...ids, width]`.
+/// `table` is `[rows, width]`, `ids` has any shape, and the result is `[...ids, width]`. As in
+/// candle, the largest value of the ids' type names no row, and gives zeros.
 ///
 /// # Errors
-/// An id outside `0..rows` is a `BadIndex`. On CUDA it comes [later](crate::synchronize).
+/// Any other id outside `0..rows` is a `BadIndex`. On CUDA it comes [later](crate::synchronize).
 pub fn lookup(table: &Tensor, ids: &Tensor) -> Result<Tensor> {
-    let (_, ids) = IdRule::of("embedding ids", ids)?;
-    Rows::Embedding.apply(table, &ids)
+    let (rule, ids) = IdRule::of("embedding ids", ids)?;
+    Rows::Embedding(rule).apply(table, &ids)
 }
 
 /// A copy of `x` to whose row `ids[k]` along `dim` is added row `k` of `values`: Scull's
-/// `index_add`, with its gradients. The arguments are those of [`Tensor::index_add`].
+/// `index_add`, with its gradients. The arguments are those of [`Tensor::index_add`], and there
+/// too the largest value of the ids' type names no row.
 ///
 /// # Errors
-/// An id outside that axis is a `BadIndex`. On CUDA it comes [later](crate::synchronize).
+/// Any other id outside that axis is a `BadIndex`. On CUDA it comes [later](crate::synchronize).
 pub fn index_add(x: &Tensor, ids: &Tensor, values: &Tensor, dim: impl Dim) -> Result<Tensor> {
     let dim = dim.to_index(x.shape(), "index_add")?;
     let (rule, ids) = IdRule::of("index_add ids", ids)?;
@@ -49,9 +51,10 @@ macro_rules! forward_to_run {
 /// The ops of one tensor and its ids.
 #[derive(Clone, Copy)]
 enum Rows {
-    Embedding,
+    Embedding(IdRule),
     EmbeddingGrad {
         rows: usize,
+        rule: IdRule,
     },
     /// The gradient of that op for its values.
     IndexAddGrad(IndexAdd),
@@ -66,19 +69,21 @@ impl Rows {
         let [(_, input), (_, ids)] = inputs;
         let mut dims = input.dims().to_vec();
         match self {
-            Self::Embedding => dims = [ids.dims(), &[input.shape().dims2()?.1]].concat(),
-            Self::EmbeddingGrad { rows } => dims = [&[rows], &dims[ids.dims().len()..]].concat(),
+            Self::Embedding(_) => dims = [ids.dims(), &[input.shape().dims2()?.1]].concat(),
+            Self::EmbeddingGrad { rows, .. } => {
+                dims = [&[rows], &dims[ids.dims().len()..]].concat()
+            }
             Self::IndexAddGrad(op) => dims[op.dim] = ids.shape().elem_count(),
         }
         compute(self.name(), inputs, dims.into(), |context, [input, ids], out| match self {
-            Self::Embedding => scull_ops::embedding_into(context, input, ids, None, out),
-            Self::EmbeddingGrad { .. } => {
-                scull_ops::embedding_grad_into(context, ids, input, None, out)
+            Self::Embedding(rule) => {
+                scull_ops::embedding_into(context, input, rule.indices(ids), None, out)
+            }
+            Self::EmbeddingGrad { rule, .. } => {
+                scull_ops::embedding_grad_into(context, rule.indices(ids), input, None, out)
             }
             Self::IndexAddGrad(IndexAdd { dim, rule }) => {
-                rule.without_wrapping(context, ids, input.shape()[dim], |ids| {
-                    scull_ops::index_select_into(context, input, ids, dim as isize, out)
-                })
+                scull_ops::index_select_into(context, input, rule.indices(ids), dim as isize, out)
             }
         })
     }
@@ -87,7 +92,7 @@ impl Rows {
 impl CustomOp2 for Rows {
     fn name(&self) -> &'static str {
         match self {
-            Self::Embedding => "embedding",
+            Self::Embedding(_) => "embedding",
             Self::EmbeddingGrad { .. } => "embedding_grad",
             Self::IndexAddGrad(_) => "index_add_grad",
         }
@@ -103,8 +108,10 @@ impl CustomOp2 for Rows {
         out_grad: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>)> {
         let grad = if_tracked(input, || match *self {
-            Self::Embedding => Self::EmbeddingGrad { rows: input.dim(0)? }.apply(out_grad, ids),
-            Self::EmbeddingGrad { .. } => Self::Embedding.apply(out_grad, ids),
+            Self::Embedding(rule) => {
+                Self::EmbeddingGrad { rows: input.dim(0)?, rule }.apply(out_grad, ids)
+            }
+            Self::EmbeddingGrad { rule, .. } => Self::Embedding(rule).apply(out_grad, ids),
             Self::IndexAddGrad(op) => op.apply(&input.zeros_like()?, ids, out_grad),
         })?;
         Ok((grad, None))
@@ -124,16 +131,10 @@ impl IndexAdd {
 
     fn run<S: Lend>(self, inputs: [(&S, &Layout); 3]) -> Result<(S, Shape)> {
         let Self { dim, rule } = self;
-        compute(
-            self.name(),
-            inputs,
-            inputs[0].1.shape().clone(),
-            |context, [x, ids, values], out| {
-                rule.without_wrapping(context, ids, x.shape()[dim], |ids| {
-                    scull_ops::index_add_into(context, x, ids, values, dim as isize, out)
-                })
-            },
-        )
+        let shape = inputs[0].1.shape().clone();
+        compute(self.name(), inputs, shape, |context, [x, ids, values], out| {
+            scull_ops::index_add_into(context, x, rule.indices(ids), values, dim as isize, out)
+        })
     }
 }
 

@@ -21,7 +21,7 @@ fn a_bad_id_is_named_with_its_own_value(device: &Device) -> Result<()> {
         (DType::U32, 1 << 31),
         // As an i32 this is -2, which would name row 3.
         (DType::U32, i64::from(u32::MAX) - 1),
-        (DType::U32, i64::from(u32::MAX)),
+        (DType::I64, i64::from(u32::MAX)),
         (DType::I32, -1),
         (DType::I64, -1),
         (DType::I64, 1 << 32),

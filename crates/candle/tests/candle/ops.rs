@@ -14,6 +14,7 @@ on_each_device!(
     strided_and_offset_inputs,
     a_constant_input_gets_no_gradient,
     no_ids,
+    the_largest_id_names_no_row,
     the_layer_stands_in_for_candles,
     long_sums_are_rounded_once,
 );
@@ -144,6 +145,40 @@ fn a_constant_input_gets_no_gradient(device: &Device) -> Result<()> {
     let grads = sums.sqr()?.backward()?;
     assert_eq!(grads.get(&values).context("no gradient")?.to_vec1::<f32>()?, [10., 4., 10.]);
     assert!(grads.get(&x).is_none());
+    Ok(())
+}
+
+fn the_largest_id_names_no_row(device: &Device) -> Result<()> {
+    for (id_type, largest) in [
+        (DType::U8, u8::MAX.into()),
+        (DType::U32, u32::MAX.into()),
+        (DType::I32, i32::MAX.into()),
+        (DType::I64, i64::MAX),
+    ] {
+        // The table has a row 255, and the longer index is sorted on a GPU.
+        for repeats in [1, 200] {
+            let pattern = |none| [3, none, 0, 3, none].repeat(repeats);
+            let (ids, plain) = (
+                ids(&pattern(largest), id_type, device)?,
+                ids(&pattern(u32::MAX.into()), DType::U32, CPU)?,
+            );
+            let shapes: [&[usize]; 2] = [&[300, 2], &[5 * repeats, 2]];
+            compare(
+                device,
+                DType::F32,
+                &shapes[..1],
+                |vars| lookup(&vars[0], &ids),
+                |vars| vars[0].embedding(&plain),
+            )?;
+            compare(
+                device,
+                DType::F32,
+                &shapes,
+                |vars| index_add(&vars[0], &ids, &vars[1], 0),
+                |vars| vars[0].index_add(&plain, &vars[1], 0),
+            )?;
+        }
+    }
     Ok(())
 }
 

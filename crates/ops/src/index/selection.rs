@@ -20,6 +20,8 @@ enum Origin<'a> {
     Plan(&'a IndexPlan),
     /// Unused places hold the number of rows of the table.
     Padded(usize),
+    /// This value names no row, and none counts from the end.
+    Sentinel(i64),
 }
 
 impl<'a> From<TensorView<'a>> for Indices<'a> {
@@ -56,11 +58,20 @@ impl<'a> From<&'a SparseRows> for Indices<'a> {
 }
 
 impl<'a> Indices<'a> {
+    /// An index over one axis in which `sentinel` names no row, and is no error: it takes zeros,
+    /// and sends nothing. No negative value counts from the end.
+    pub fn with_sentinel(values: impl Into<TensorView<'a>>, sentinel: i64) -> Self {
+        Self { values: values.into(), origin: Origin::Sentinel(sentinel) }
+    }
+
     /// The values, for an op that cannot leave out the unused places of a [`SparseRows`].
     #[inline]
     pub(crate) fn without_padding(self, op: &'static str) -> Result<TensorView<'a>> {
         if matches!(self.origin, Origin::Padded(_)) {
             return Err(Error::unsupported(op, "the index is a SparseRows: pass its trimmed rows"));
+        }
+        if matches!(self.origin, Origin::Sentinel(_)) {
+            return Err(Error::unsupported(op, "the index has a sentinel"));
         }
         Ok(self.values)
     }
@@ -171,6 +182,13 @@ impl<'a> Selection<'a> {
             }
             Origin::Padded(rows) => {
                 return Err(Error::mismatch(op, "the table", format_args!("of {rows} rows"), rule));
+            }
+            Origin::Sentinel(sentinel) if rule.axes.rank() == 1 && rule.skip.is_none() => {
+                (rule.skip, rule.wraps) = (Some(sentinel), false)
+            }
+            Origin::Sentinel(_) => {
+                let expected = "over one axis, with no padding";
+                return Err(Error::mismatch(op, "an index with a sentinel", expected, rule));
             }
         }
         let (before, after) = (&table[..axis], &table[axis + rule.axes.rank()..]);
