@@ -65,8 +65,7 @@ impl Ema {
         let average = vars::read(OP, &context, tensors(&named), |views| {
             scull_ops::Ema::with_options(&context, names(&named).zip(views), decay, options)
         })?;
-        let has_host_state = *options == options.clone().with_host_state(true);
-        let spare = if has_host_state { Device::Cpu } else { device.clone() };
+        let spare = if options.has_host_state() { Device::Cpu } else { device.clone() };
         Ok(Self { average, vars: vars.clone(), device, spare, live: None })
     }
 

@@ -1,7 +1,7 @@
 //! candle's device memory as views, and its stream as a context.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use candle_core::backend::{BackendDevice, BackendStorage};
 use candle_core::cuda::CudaStorageSlice;
@@ -17,18 +17,34 @@ use crate::error::wrap;
 thread_local! {
     /// A context keeps its ops' errors and scratch memory, so it outlives the call. Each thread has
     /// its own, since candle's usual stream is another one on each thread.
-    static CONTEXTS: RefCell<Vec<(Weak<CudaStream>, DeviceContext)>> = const { RefCell::new(Vec::new()) };
+    static CONTEXTS: RefCell<Contexts> = const { RefCell::new(Contexts(Vec::new())) };
+}
+
+struct Contexts(Vec<(Weak<CudaStream>, DeviceContext)>);
+
+/// Dropping a context opens spans, and a subscriber may abort on those while its thread is ending.
+/// So the next thread that makes one drops them.
+fn orphans() -> MutexGuard<'static, Vec<DeviceContext>> {
+    static ORPHANS: Mutex<Vec<DeviceContext>> = Mutex::new(Vec::new());
+    ORPHANS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Contexts {
+    fn drop(&mut self) {
+        orphans().extend(self.0.drain(..).map(|(_, context)| context));
+    }
 }
 
 impl Lend for CudaStorage {
     fn context(device: &CudaDevice) -> Result<DeviceContext> {
         let stream = device.cuda_stream();
         let key = Arc::downgrade(&stream);
-        CONTEXTS.with_borrow_mut(|contexts| {
+        CONTEXTS.with_borrow_mut(|Contexts(contexts)| {
             if let Some((_, context)) = contexts.iter().find(|(known, _)| known.ptr_eq(&key)) {
                 return Ok(context.clone());
             }
             contexts.retain(|(known, _)| known.strong_count() > 0);
+            orphans().clear();
             let context = context_on(&stream).map_err(wrap)?;
             contexts.push((key, context.clone()));
             Ok(context)

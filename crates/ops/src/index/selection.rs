@@ -64,16 +64,15 @@ impl<'a> Indices<'a> {
         Self { values: values.into(), origin: Origin::Sentinel(sentinel) }
     }
 
-    /// The values, for an op that cannot leave out the unused places of a [`SparseRows`].
+    /// The values, for an op that cannot leave out any position.
     #[inline]
     pub(crate) fn without_padding(self, op: &'static str) -> Result<TensorView<'a>> {
-        if matches!(self.origin, Origin::Padded(_)) {
-            return Err(Error::unsupported(op, "the index is a SparseRows: pass its trimmed rows"));
-        }
-        if matches!(self.origin, Origin::Sentinel(_)) {
-            return Err(Error::unsupported(op, "the index has a sentinel"));
-        }
-        Ok(self.values)
+        let reason = match self.origin {
+            Origin::Tensor | Origin::Plan(_) => return Ok(self.values),
+            Origin::Padded(_) => "the index is a SparseRows: pass its trimmed rows",
+            Origin::Sentinel(_) => "the index has a sentinel",
+        };
+        Err(Error::unsupported(op, reason))
     }
 
     #[inline]

@@ -91,7 +91,7 @@ impl<R: AverageRule> Averager<R> {
         refuse_capture(R::NAME, context, "making the state")?;
         let roster = Roster::new(R::NAME, tensors, options)?;
         let bulk = match context.place().device() {
-            Some(device) if options.has_host_state => Pinned::new(device).into(),
+            Some(device) if options.has_host_state() => Pinned::new(device).into(),
             _ => context.place().clone(),
         };
         let state = State::new(context, roster.segments(), &bulk, rule.erased())?;

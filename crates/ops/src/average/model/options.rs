@@ -18,7 +18,7 @@ pub enum Treatment {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct AverageOptions {
     pub(super) treatments: BTreeMap<String, Treatment>,
-    pub(super) has_host_state: bool,
+    has_host_state: bool,
 }
 
 impl AverageOptions {
@@ -40,5 +40,10 @@ impl AverageOptions {
     #[must_use]
     pub fn with_host_state(self, has_host_state: bool) -> Self {
         Self { has_host_state, ..self }
+    }
+
+    /// See [`with_host_state`](Self::with_host_state).
+    pub fn has_host_state(&self) -> bool {
+        self.has_host_state
     }
 }

@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 use rstest_reuse::apply;
-use scull_ops::{IndexPlan, gather_grad, index_add, scatter, scatter_in_place, scatter_nd_add};
+use scull_ops::*;
 use scull_phi::{DType, DenseTensor, Error, Result, bf16};
 
 use super::array::Flavor;
@@ -123,4 +123,25 @@ fn a3_a_huge_axis_beside_an_empty_one_costs_nothing(rig: Rig) -> Result<()> {
     let plan = IndexPlan::for_tuples(&rig, &DenseTensor::empty(&rig, DType::I64, &most)?, &[0])?;
     assert_eq!(*scatter_nd_add(&rig, &empty(&[0])?, &plan, &empty(&most)?)?.shape(), [0]);
     rig.synchronize()
+}
+
+#[apply(everywhere)]
+fn a_sentinel_names_no_row_and_nothing_counts_from_the_end(rig: Rig) -> Result<()> {
+    let x = DenseTensor::from_slice(&rig, &[2], &[1_f32, 2.])?;
+    // Short enough for one launch, and long enough for a sort.
+    for (sentinel, pairs) in [(i64::MAX, 2), (-1, 400), (0, 400)] {
+        let ids = DenseTensor::from_slice(&rig, &[2 * pairs], &[1, sentinel].repeat(pairs))?;
+        let index = Indices::with_sentinel(&ids, sentinel);
+        let taken = index_select(&rig, &x, index, 0)?;
+        assert_eq!(taken.to_vec::<f32>()?, [2., 0.].repeat(pairs));
+        let ones = DenseTensor::full(&rig, &[2 * pairs], 1_f32)?;
+        assert_eq!(index_add(&rig, &x, index, &ones, 0)?.to_vec::<f32>()?, [1., 2. + pairs as f32]);
+        let refused = scatter_grad(&rig, index, &x, ScatterGradOptions::new());
+        assert!(matches!(refused, Err(Error::Unsupported { .. })));
+    }
+    let last = DenseTensor::full(&rig, &[1], -1_i32)?;
+    let taken = index_select(&rig, &x, Indices::with_sentinel(&last, 9), 0);
+    let verdict = rig.verdict(taken.map(drop));
+    assert!(matches!(verdict, Err(Error::BadIndex { value: -1, .. })));
+    Ok(())
 }

@@ -101,6 +101,8 @@ fn it_is_refused_for_a_table_of_other_rows(rig: Rig) -> Result<()> {
     let sparse = embedding_grad_sparse(&rig, &[4, WIDTH], &index, &out_grad, None)?;
     let longer = DenseTensor::zeros(&rig, DType::F32, &[5, WIDTH])?;
     assert_refused(index_add(&rig, &longer, &sparse, sparse.values(), 0), &["index_add", "4 rows"]);
+    let table = DenseTensor::zeros(&rig, DType::F32, &[4, WIDTH])?;
+    assert_refused(scatter_grad(&rig, &sparse, &table, ScatterGradOptions::new()), &["trimmed"]);
     Ok(())
 }
 
