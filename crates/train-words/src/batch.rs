@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::mpsc::sync_channel;
 use std::thread::Scope;
 
-use scull_phi::{DType, Result, TensorView};
+use scull_ops::IndexPlan;
+use scull_phi::{DType, DeviceContext, Result, TensorView};
 
 use crate::corpus::Corpus;
 use crate::loss::{ROWS, WINDOW};
@@ -19,6 +20,7 @@ pub(crate) const MIDDLE: usize = WINDOW / 2;
 const HANDED_OVER: usize = 1 << 18;
 
 /// A packed batch, as the two tensors that it holds.
+#[derive(Clone, Copy)]
 pub(crate) struct Batch<'a> {
     /// The table's row for each row of each example, and then the mask's for each example.
     pub(crate) ids: TensorView<'a>,
@@ -61,6 +63,11 @@ impl<'a> Batches<'a> {
 
     pub(crate) fn packed_len(&self) -> usize {
         self.settings.batch as usize * (2 * ROWS + 1)
+    }
+
+    /// Sorts a batch's ids, which needs no weights, and so need not wait for the step before.
+    pub(crate) fn plan(&self, context: &DeviceContext, batch: Batch<'_>) -> Result<IndexPlan> {
+        IndexPlan::for_embedding(context, batch.ids, self.table.spare(), None)
     }
 
     /// The packed batches of these steps. Drawing one takes about as long as a GPU's step, so

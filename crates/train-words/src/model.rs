@@ -47,6 +47,7 @@ impl Model {
         &mut self,
         context: &DeviceContext,
         Batch { ids, scales }: Batch<'_>,
+        sorted_ids: &IndexPlan,
         exchange: &mut Exchange<'_>,
     ) -> Result<()> {
         let (words, masks) = (0..scales.len(), scales.len()..ids.len());
@@ -65,7 +66,7 @@ impl Model {
         scatter_grad_in_place(context, &self.masked, grads, ScatterGradOptions::new(), mask_grads)?;
         self.changes.view_mut().rows(masks)?.copy_from(context, &mask_rows)?;
         let learned = [self.table.spare(), WIDTH];
-        let change = embedding_grad_sparse(context, &learned, ids, &self.changes, None)?;
+        let change = embedding_grad_sparse(context, &learned, sorted_ids, &self.changes, None)?;
 
         exchange.add(context, &change, self.vectors.view_mut().reshape(&shape)?)?;
         Ok(self.average.step(context, [(VECTORS, &self.vectors)])?)

@@ -1,19 +1,24 @@
-//! Feeds batches to the step. On a device, the next batch uploads while a graph runs this one.
+//! Feeds batches to the step. On a device, later batches are uploaded and sorted on a second
+//! stream while a graph runs this one.
 
 use anyhow::{Context, Result};
 use scull_memory::{Buffer, Graph};
+use scull_ops::IndexPlan;
 use scull_phi::{DType, DenseTensor, DeviceContext, TensorView};
 use scull_platform::Pinned;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Batches};
 
-/// How many steps the host may be ahead of the device.
+/// How many steps before its own a batch is uploaded.
+pub(crate) const AHEAD: u64 = 2;
+/// How many batches the device holds.
 const SLOTS: usize = 4;
 
-pub(crate) struct Pipeline<'a, B> {
+pub(crate) struct Pipeline<'a, P> {
     context: &'a DeviceContext,
-    /// Those of each step in turn, and one more.
-    batches: B,
+    batches: &'a Batches<'a>,
+    /// The packed batch of each step in turn, up to [`AHEAD`] past the last.
+    packed: P,
     route: Route,
 }
 
@@ -27,47 +32,53 @@ struct Slot {
     packed: DenseTensor,
     /// The step whose batch it has.
     holds: Option<u64>,
+    /// What uploads the batch and sorts its ids, and the plan that each replay makes anew.
+    load: Option<(Graph, IndexPlan)>,
     has_run: bool,
-    graph: Option<Graph>,
+    step: Option<Graph>,
 }
 
-impl<'a, B: Iterator<Item = Vec<i32>>> Pipeline<'a, B> {
-    /// Each packed batch has `len` words.
-    pub(crate) fn new(context: &'a DeviceContext, batches: B, len: usize) -> Result<Self> {
+impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
+    pub(crate) fn new(
+        context: &'a DeviceContext,
+        batches: &'a Batches<'a>,
+        packed: P,
+    ) -> Result<Self> {
         let Some(device) = context.place().device() else {
-            return Ok(Self { context, batches, route: Route::Host });
+            return Ok(Self { context, batches, packed, route: Route::Host });
         };
-        let upload = DeviceContext::new(device)?;
+        let (upload, len) = (DeviceContext::new(device)?, batches.packed_len());
         let slot = |_| {
             let pinned = Buffer::empty(&Pinned::new(device), len)?;
             let packed = DenseTensor::empty(&upload, DType::I32, &[len])?;
-            Ok(Slot { pinned, packed, holds: None, has_run: false, graph: None })
+            Ok(Slot { pinned, packed, holds: None, load: None, has_run: false, step: None })
         };
         let slots = (0..SLOTS).map(slot).collect::<Result<_>>()?;
-        Ok(Self { context, batches, route: Route::Device { upload, slots } })
+        Ok(Self { context, batches, packed, route: Route::Device { upload, slots } })
     }
 
-    /// Runs `work` on the batch of `step`. It must do the same each time, as a graph stands in for it.
+    /// Runs `work` on the batch of `step` and the plan of its ids. It must do the same each time,
+    /// as a graph stands in for it.
     pub(crate) fn run(
         &mut self,
         step: u64,
-        work: impl FnOnce(&DeviceContext, Batch<'_>) -> Result<()>,
+        work: impl FnOnce(&DeviceContext, Batch<'_>, &IndexPlan) -> Result<()>,
     ) -> Result<()> {
-        let mut next = || self.batches.next().context("the batches ran out");
+        let mut next = || self.packed.next().context("the batches ran out");
         let (upload, slots) = match &mut self.route {
             Route::Host => {
                 let packed = next()?;
-                let packed = TensorView::new(&packed[..], &[packed.len()])?;
-                return work(self.context, Batch::unpack(packed)?);
+                let batch = Batch::unpack(TensorView::new(&packed[..], &[packed.len()])?)?;
+                return work(self.context, batch, &self.batches.plan(self.context, batch)?);
             }
             Route::Device { upload, slots } => (upload, slots),
         };
-        // The next upload goes first. A stream that waits for another waits for all that is on it
-        // by then, so queued after this step it could not overlap it.
-        for step in [step, step + 1] {
+        // The uploads go first. A stream that waits for another waits for all that is on it by
+        // then, so queued after this step they could not overlap it.
+        for step in step..=step.saturating_add(AHEAD) {
             let slot = &mut slots[step as usize % SLOTS];
             if slot.holds.replace(step) != Some(step) {
-                slot.load(upload, &next()?)?;
+                slot.load(upload, self.batches, &next()?)?;
             }
         }
         slots[step as usize % SLOTS].run(self.context, work)
@@ -75,25 +86,33 @@ impl<'a, B: Iterator<Item = Vec<i32>>> Pipeline<'a, B> {
 }
 
 impl Slot {
-    fn load(&mut self, upload: &DeviceContext, batch: &[i32]) -> Result<()> {
-        self.pinned.write()?.copy_from_slice(batch);
-        Ok(self.packed.copy_from(upload, TensorView::new(&self.pinned, &[batch.len()])?)?)
+    fn load(&mut self, upload: &DeviceContext, batches: &Batches<'_>, next: &[i32]) -> Result<()> {
+        self.pinned.write()?.copy_from_slice(next);
+        let (graph, _) = match &mut self.load {
+            Some(load) => load,
+            absent => absent.insert(upload.capture(|capturing| {
+                self.packed.copy_from(capturing, TensorView::new(&self.pinned, &[next.len()])?)?;
+                batches.plan(capturing, Batch::unpack(self.packed.view())?)
+            })?),
+        };
+        Ok(upload.replay(graph)?)
     }
 
     fn run(
         &mut self,
         context: &DeviceContext,
-        work: impl FnOnce(&DeviceContext, Batch<'_>) -> Result<()>,
+        work: impl FnOnce(&DeviceContext, Batch<'_>, &IndexPlan) -> Result<()>,
     ) -> Result<()> {
         let batch = Batch::unpack(self.packed.view())?;
-        let graph = match &mut self.graph {
+        let (_, plan) = self.load.as_ref().context("the batch was never uploaded")?;
+        let graph = match &mut self.step {
             Some(graph) => graph,
             // What ops and NCCL set up on first use would otherwise be part of every replay.
             None if !self.has_run => {
                 self.has_run = true;
-                return work(context, batch);
+                return work(context, batch, plan);
             }
-            absent => absent.insert(context.capture(|capturing| work(capturing, batch))?.0),
+            absent => absent.insert(context.capture(|capturing| work(capturing, batch, plan))?.0),
         };
         Ok(context.replay(graph)?)
     }

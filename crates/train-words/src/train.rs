@@ -9,7 +9,7 @@ use crate::batch::Batches;
 use crate::corpus::Corpus;
 use crate::exchange::Exchange;
 use crate::model::Model;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{AHEAD, Pipeline};
 use crate::ranks::agree;
 use crate::store::Store;
 use crate::table::Table;
@@ -66,14 +66,13 @@ pub fn train(
 
     let batches = Batches::new(&corpus, settings, ranks.rank(), ranks.count());
     let time = std::thread::scope(|scope| -> Result<_> {
-        let mut pipeline = Pipeline::new(
-            context,
-            batches.draw(scope, first_step..=last_step),
-            batches.packed_len(),
-        )?;
+        let packed = batches.draw(scope, first_step..=last_step.saturating_add(AHEAD));
+        let mut pipeline = Pipeline::new(context, &batches, packed)?;
         let (started, mut last_save) = (Instant::now(), Instant::now());
         for step in first_step..last_step {
-            pipeline.run(step, |context, batch| model.step(context, batch, &mut exchange))?;
+            pipeline.run(step, |context, batch, plan| {
+                model.step(context, batch, plan, &mut exchange)
+            })?;
             let done = step + 1;
             watch(Progress::Stepped(done));
             if saves && done < last_step && last_save.elapsed() >= options.save_every {

@@ -23,7 +23,7 @@ fn a_device_carries_on_with_the_bytes_of_the_cpu(
 }
 
 #[test]
-fn a_step_is_one_upload_and_one_graph() -> Result<()> {
+fn a_step_is_one_graph_on_each_stream() -> Result<()> {
     let (sim, folder) = (Sim::new(0), Folder::new()?);
     let options = folder.options(&[SMALL, "--steps=30", "--save-every=1000"])?;
     let mut counts = Vec::new();
@@ -33,7 +33,7 @@ fn a_step_is_one_upload_and_one_graph() -> Result<()> {
             counts.push(calls.map(|call| sim.stats().calls(call)));
         }
     })?;
-    assert_eq!([0, 1, 2, 3].map(|call| counts[1][call] - counts[0][call]), [20, 20, 0, 0]);
+    assert_eq!([0, 1, 2, 3].map(|call| counts[1][call] - counts[0][call]), [0, 40, 0, 0]);
     Ok(())
 }
 
