@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::mpsc::sync_channel;
 use std::thread::Scope;
 
+use rayon::prelude::*;
 use scull_ops::IndexPlan;
 use scull_phi::{DType, DeviceContext, Result, TensorView};
 
@@ -70,8 +71,8 @@ impl<'a> Batches<'a> {
         IndexPlan::for_embedding(context, batch.ids, self.table.spare(), None)
     }
 
-    /// The packed batches of these steps. Drawing one takes about as long as a GPU's step, so
-    /// another thread does it, until the iterator is dropped.
+    /// The packed batches of these steps. Drawing one takes longer than a GPU's step, so other
+    /// threads do it, until the iterator is dropped.
     pub(crate) fn draw<'s>(
         &'s self,
         scope: &'s Scope<'s, '_>,
@@ -81,7 +82,8 @@ impl<'a> Batches<'a> {
             (sync_channel(1), HANDED_OVER.div_ceil(self.packed_len()));
         scope.spawn(move || {
             loop {
-                let some: Vec<_> = steps.by_ref().take(count).map(|s| self.pack(s)).collect();
+                let numbers: Vec<u64> = steps.by_ref().take(count).collect();
+                let some: Vec<_> = numbers.into_par_iter().map(|step| self.pack(step)).collect();
                 if some.is_empty() || sender.send(some).is_err() {
                     break;
                 }
