@@ -95,6 +95,14 @@ impl AverageState {
             count: self.len(),
         })?;
         match field {
+            // Only another crate's kernel, called for a `ModelAverage`, can ask for these.
+            ..SUMS if segment.is_copied => {
+                let name = self.segments.describe(position);
+                Err(Error::unsupported(
+                    LIST_NAME,
+                    format_args!("{name} is copied, and has no sums"),
+                ))
+            }
             ..SUMS => Ok(segment.part(field)),
             _ => Part::element(field, DType::I64, position),
         }

@@ -1,8 +1,9 @@
 //! Calls that are refused name their cause, and change nothing.
 
 use rstest_reuse::apply;
+use scull_ops::op::AverageAccumulatesList;
 use scull_ops::{AverageOptions, Averager, EmaDecay, ModelAverage, Treatment};
-use scull_phi::{DType, DenseTensor, Result};
+use scull_phi::{DType, DenseTensor, DeviceContext, KernelBackend, KernelKey, Registry, Result};
 
 use super::fixture::{after, bytes_of, decay, for_both_rules, mixed, saved, window};
 use crate::suite::rig::{Rig, assert_refused, everywhere};
@@ -100,5 +101,18 @@ fn a_last_tensor_that_cannot_be_written_stops_the_first_from_changing() -> Resul
         model.insert("i64".into(), replaced);
         assert_eq!(bytes_of(&model), bytes_of(&mixed(&rig, 9)));
     }
+    Ok(())
+}
+
+#[test]
+fn another_crates_kernel_is_given_no_sums_for_a_copied_tensor() -> Result<()> {
+    let registry = Registry::new();
+    let key = KernelKey::new(KernelBackend::Cpu, DType::BF16);
+    registry.replace::<AverageAccumulatesList>(key, |_, args| {
+        (0..args.state.len()).try_for_each(|at| args.state.accumulators_mut(at).map(drop))
+    });
+    let context = DeviceContext::cpu().with_registry(registry);
+    let mut average = after(&context, window(), 0);
+    assert_refused(average.step(&context, &mixed(&context, 0)), &["\"i64\" is copied"]);
     Ok(())
 }
