@@ -42,7 +42,10 @@ fn document(manifest: &Path) -> Result<Vec<(String, PathBuf)>> {
     doc.env("CARGO_TARGET_DIR", &target).env("DOCS_RS", "1").env_remove("CUDA_LIBRARY_PATH");
     doc.env("RUSTC_BOOTSTRAP", "1").env("RUSTDOCFLAGS", "-Zunstable-options --output-format=json");
     let mut libraries = Vec::new();
-    for package in items(&metadata["packages"]).filter(|package| package["publish"].is_null()) {
+    let has_api = |package: &&Value| {
+        package["publish"].is_null() && package["metadata"]["scull"]["internal"] != true
+    };
+    for package in items(&metadata["packages"]).filter(has_api) {
         let is_library =
             |target: &&Value| items(&target["kind"]).any(|kind| kind == "lib" || kind == "rlib");
         let Some(library) = items(&package["targets"]).find(is_library) else { continue };
