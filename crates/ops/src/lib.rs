@@ -23,6 +23,7 @@ mod combine;
 mod family;
 mod images;
 mod index;
+mod output;
 mod reduce_grad;
 mod rows;
 mod scatter;

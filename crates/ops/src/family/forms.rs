@@ -7,6 +7,7 @@ use crate::ScatterGrads;
 use crate::check::Argument;
 use crate::combine::{Combine, CombineArgs, Fold, Target};
 use crate::index::Selection;
+use crate::output::empty_like;
 use crate::take::{Take, TakeArgs};
 
 /// A new tensor of the type and layout of `like`, which `fill` writes.
@@ -17,7 +18,7 @@ pub(super) fn fresh(
     shape: &[usize],
     fill: impl FnOnce(TensorViewMut<'_>) -> Result<()>,
 ) -> Result<DenseTensor> {
-    let mut out = DenseTensor::empty(context, like.dtype(), shape)?.with_layout(like.layout());
+    let mut out = empty_like(context, like, shape)?;
     fill(out.view_mut())?;
     Ok(out)
 }

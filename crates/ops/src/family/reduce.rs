@@ -5,6 +5,7 @@ use scull_phi::{DenseTensor, DeviceContext, Result, TensorView, TensorViewMut};
 use super::forms::{Sending, check_shape, sending_op};
 use super::shapes::{Form, along_axis};
 use crate::combine::{Fold, Target};
+use crate::output::empty_like;
 use crate::reduce_grad::{ReduceGrad, ReduceGradArgs};
 use crate::{Indices, ScatterGrads};
 
@@ -79,10 +80,6 @@ impl<'a> IndexReduceCall<'a> {
     }
 }
 
-fn empty_like(context: &DeviceContext, input: TensorView<'_>) -> Result<DenseTensor> {
-    Ok(DenseTensor::empty(context, input.dtype(), input.shape())?.with_layout(input.layout()))
-}
-
 /// The gradients of [`index_reduce`], for float types.
 ///
 /// A mean shares `out_grad` evenly among its terms. A maximum or minimum gives all of it to the
@@ -92,7 +89,10 @@ pub fn index_reduce_grad<'a>(
     call: IndexReduceCall<'a>,
     out_grad: impl Into<TensorView<'a>>,
 ) -> Result<ScatterGrads> {
-    let (x_grad, updates_grad) = (empty_like(context, call.x)?, empty_like(context, call.values)?);
+    let (x_grad, updates_grad) = (
+        empty_like(context, call.x, call.x.shape())?,
+        empty_like(context, call.values, call.values.shape())?,
+    );
     let mut grads = ScatterGrads { x_grad, updates_grad };
     let (x_grad, values_grad) = (grads.x_grad.view_mut(), grads.updates_grad.view_mut());
     index_reduce_grad_into(context, call, out_grad.into(), Some(x_grad), Some(values_grad))?;
@@ -113,11 +113,11 @@ pub fn index_reduce_grad_into<'a>(
     let [x_scratch, values_scratch] = &mut scratch;
     let x_grad = match x_grad {
         Some(given) => given,
-        None => x_scratch.insert(empty_like(context, x)?).view_mut(),
+        None => x_scratch.insert(empty_like(context, x, x.shape())?).view_mut(),
     };
     let values_grad = match values_grad {
         Some(given) => given,
-        None => values_scratch.insert(empty_like(context, values)?).view_mut(),
+        None => values_scratch.insert(empty_like(context, values, values.shape())?).view_mut(),
     };
     let (selection, picked) = along_axis(OP, Form::Vector, index, x.shape(), axis)?;
     for (name, tensor, shape) in [

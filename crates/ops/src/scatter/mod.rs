@@ -9,6 +9,7 @@ use scull_phi::{DenseTensor, DeviceContext, Result, Shape, TensorView, TensorVie
 
 use self::op::{OutGrad, ScatterGrad, ScatterGradArgs};
 use crate::Indices;
+use crate::output::empty_like;
 
 /// How the forward `scatter` was called, and which gradient is wanted.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -89,9 +90,7 @@ pub fn scatter_grad<'a>(
         Some(shape) => shape,
         None => op::usual_updates_shape(index.shape(), out_grad.shape())?,
     };
-    let empty = |shape: &Shape| {
-        Ok(DenseTensor::empty(context, out_grad.dtype(), shape)?.with_layout(out_grad.layout()))
-    };
+    let empty = |shape: &Shape| empty_like(context, out_grad, shape);
     let mut grads =
         ScatterGrads { x_grad: empty(out_grad.shape())?, updates_grad: empty(&updates_shape)? };
     let (x_grad, updates_grad) = (grads.x_grad.view_mut(), grads.updates_grad.view_mut());

@@ -7,6 +7,7 @@ use scull_platform::{LaunchConfig, Place};
 
 use crate::average::LIST_NAME;
 use crate::average::segments::Segment;
+use crate::rows::cuda::address;
 
 const TILE_THREADS: u32 = 256;
 /// The bytes of state that one block covers.
@@ -63,7 +64,7 @@ impl Pass<'_> {
     /// One tensor needs no table.
     pub(super) fn over_one(param: TensorView<'_>) -> Result<Self> {
         let segment = Segment::alone(param);
-        let (described, param) = (DeviceSegment::new(&segment, 0), param.into_bytes().address());
+        let (described, param) = (DeviceSegment::new(&segment, 0), address(param));
         let list = List { segment: described, param, ..List::zeroed() };
         Ok(Self { list, config: grid(tiles(&segment))?, tables: None })
     }
@@ -91,7 +92,7 @@ fn upload<T: Pod>(stream: &Stream, elements: &[T]) -> Result<Buffer<T>> {
 }
 
 fn addresses(params: &[TensorView<'_>]) -> impl Iterator<Item = u64> {
-    params.iter().map(|param| param.into_bytes().address())
+    params.iter().copied().map(address)
 }
 
 /// A table is replaced and never rewritten, because a graph may have captured it.

@@ -20,6 +20,7 @@ pub use self::options::{AverageOptions, Treatment};
 use self::roster::Roster;
 pub use self::state::AverageRule;
 use self::state::State;
+use self::state::sealed::Sealed;
 use super::ema::{DECAY, NUM_UPDATES};
 use super::read::{READ_NAME, ReadAverage, ReadAverageArgs};
 use super::{Accumulators, AverageWindow, EmaDecay};
@@ -191,7 +192,7 @@ impl ModelAverage {
                 state.accumulators(position)
             }
             _ => Err(Error::invalid_argument(
-                "ModelAverage",
+                AverageWindow::NAME,
                 format_args!("{name:?} is not averaged"),
             )),
         }
@@ -202,7 +203,7 @@ impl Ema {
     /// Changes the decay of later steps, those of a graph that is already captured too. Bias
     /// correction stays right.
     pub fn set_decay(&mut self, context: &DeviceContext, decay: f32) -> Result<()> {
-        refuse_capture("Ema", context, "changing the decay")?;
+        refuse_capture(EmaDecay::NAME, context, "changing the decay")?;
         let rule = self.rule.with_decay(decay)?;
         self.state.buffer_mut(DECAY).fill(context, rule.decay())?;
         self.rule = rule;
