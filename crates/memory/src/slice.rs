@@ -133,7 +133,7 @@ pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         let stats = crate::Allocator::of(Cpu).stats();
         Error::out_of_memory(
-            Place::Cpu.to_string(),
+            Place::Cpu,
             len.saturating_mul(size_of::<T>()),
             stats.in_use,
             stats.reserved,

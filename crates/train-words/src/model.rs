@@ -78,8 +78,6 @@ impl Model {
     }
 
     pub(crate) fn averaged_vectors(&self, context: &DeviceContext) -> Result<Vec<f32>> {
-        let mut averaged = DenseTensor::zeros(context, DType::F32, self.vectors.shape())?;
-        self.average.read_into(context, [(VECTORS, &mut averaged)])?;
-        Ok(averaged.to_vec()?)
+        Ok(self.average.read(context, [(VECTORS, &self.vectors)])?[VECTORS].to_vec()?)
     }
 }

@@ -50,7 +50,7 @@ impl Api {
         }
         // SAFETY: NCCL has a static string for any code.
         let name = unsafe { CStr::from_ptr((self.get_error_string)(code)) }.to_string_lossy();
-        Err(Error::driver(call, code.cast_unsigned(), name.into_owned()))
+        Err(Error::driver(call, code.cast_unsigned(), name))
     }
 }
 

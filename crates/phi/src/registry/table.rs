@@ -44,7 +44,7 @@ impl<O: Op> KernelTable<O> {
     fn not_found(&self, key: KernelKey) -> Error {
         let keys: Vec<String> = self.keys().iter().map(KernelKey::to_string).collect();
         let available = if keys.is_empty() { "no kernel".to_owned() } else { keys.join(", ") };
-        Error::not_found(O::NAME, key.to_string(), available)
+        Error::not_found(O::NAME, key, available)
     }
 }
 
