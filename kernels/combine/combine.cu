@@ -7,6 +7,7 @@
 // the short segments go beside them. Each further level of totals is one more launch, and the
 // untouched rows come last, so that they are written beside those.
 
+#include "combine/buckets.cuh"
 #include "combine/segments.cuh"
 #include "copy/copy.cuh"
 
@@ -60,6 +61,17 @@ SCULL_KERNEL(combine_untouched, kRowThreads, UntouchedArgs) {
 #define SCULL_SHORT_Extreme(...) SCULL_SHORT(__VA_ARGS__, table, Table)
 #define SCULL_SHORT_Last(...) SCULL_SHORT(__VA_ARGS__, table, Table)
 
+// The segments that need no sort of the whole index. Only the last term has winners.
+#define SCULL_WINNERS_Sum(loader)
+#define SCULL_WINNERS_Extreme(loader)
+#define SCULL_WINNERS_Last(loader) SCULL_CHOICE(loader, Rows, winners, Winners, table, Table)
+#define SCULL_UNSORTED(loader, Rule)                                                           \
+  using loader##_buckets_table_args = Combine<Buckets, Rows, Table>;                           \
+  SCULL_DENSE_KERNEL(loader##_buckets_table, kBucketThreads, 2, loader##_buckets_table_args) { \
+    combine<loader##_acc>(args);                                                               \
+  }                                                                                            \
+  SCULL_CHOICE(loader, Rows, distinct, Distinct, table, Table) SCULL_WINNERS_##Rule(loader)
+
 #define SCULL_SORTED(loader, Loader, Rule, T, kCount) \
   using loader##_acc = Accumulator<Rule, T, kCount>;  \
   SCULL_SHORT_##Rule(loader, Loader) SCULL_RUNS_##Rule(loader, Loader)
@@ -71,14 +83,13 @@ SCULL_KERNEL(combine_untouched, kRowThreads, UntouchedArgs) {
   [[maybe_unused]] constexpr u32 name##_total_bytes = sizeof(Wide<T>);                 \
   using name##_totals_acc = Accumulator<Rule, T, 1>;                                   \
   SCULL_RUNS_##Rule(name##_totals, Totals) SCULL_SORTED(name##_rows, Rows, Rule, T, 1) \
-      SCULL_CHOICE(name##_rows, Rows, distinct, Distinct, table, Table)                \
-          SCULL_CHOICE(name##_rows, Rows, scan, Scan, table, Table)
+      SCULL_UNSORTED(name##_rows, Rule) SCULL_CHOICE(name##_rows, Rows, scan, Scan, table, Table)
 
 // The common types also have one vector to a thread.
 #define SCULL_VECTORS(name, Rule, T)                              \
   SCULL_ELEMENTS(name, Rule, T)                                   \
   SCULL_SORTED(name##_vectors, Rows, Rule, T, kUnitsPerVector<T>) \
-  SCULL_CHOICE(name##_vectors, Rows, distinct, Distinct, table, Table)
+  SCULL_UNSORTED(name##_vectors, Rule)
 
 // A type of four bytes can also be carried by the sort.
 #define SCULL_WORDS(name, Rule, T) \

@@ -42,6 +42,10 @@ struct Column {
   }
 };
 
+SCULL_DEVICE bool is_first_thread() {
+  return blockIdx.x + blockIdx.y + threadIdx.x == 0;
+}
+
 // Calls `work` with each of `units` segments or runs that fall to this thread, and its column.
 // Slabs are along the grid's y axis.
 template <typename Work>

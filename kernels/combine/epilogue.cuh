@@ -37,6 +37,13 @@ struct Table {
         acc.result(len + includes_table);
   }
 
+  // Writes a row of a fresh table as it is with no contribution.
+  template <typename Packed>
+  SCULL_DEVICE void keep(const Column& column, u32 row) const {
+    const u64 at = column.in_table(row);
+    static_cast<Packed*>(out)[at] = base ? static_cast<const Packed*>(base)[at] : Packed{};
+  }
+
   SCULL_DEVICE bool needs_good_index() const { return is_in_place; }
 
   SCULL_DEVICE u64 places(const Extent&, const Sorted&, u32 segments) const { return segments; }

@@ -93,6 +93,7 @@ struct Accumulator {
   using Acc = Wide<T>;
   using Packed = Pack<T, kCount>;
   using Total = Pack<Acc, kCount>;
+  using Single = Accumulator<Rule, T, 1>;
   // Then a segment's other terms need not be read.
   static constexpr bool kNeedsOnlyLast = std::is_same_v<Rule, Last>;
 

@@ -26,6 +26,18 @@ struct Rows {
       }
     };
   }
+
+  // The same for single elements in rows of under 2^32 bytes, in two instructions for each.
+  template <typename T>
+  SCULL_DEVICE auto near_terms(const Column& column) const {
+    const u32 row_bytes = computed_once(column.width() * sizeof(T));
+    const u64 first = computed_once(
+        reinterpret_cast<u64>(static_cast<const T*>(values) + column.in_first_value()));
+    return [=](u32 position) {
+      const auto* bits = reinterpret_cast<const Bits<T>*>(first + u64{position} * row_bytes);
+      return cuda::std::bit_cast<T>(load_constant(bits));
+    };
+  }
 };
 
 // Rows of four bytes, which the sort has moved in place of their positions.
@@ -36,15 +48,15 @@ struct alignas(8) Carried {
   }
 };
 
-// Folds the terms of the `len` positions at `sorted`, of which `first` is the first. The next
-// batch's positions are loaded ahead of their terms.
-template <u32 kBatch, typename Acc, typename Loader>
+// Folds the terms of the `len` positions at `sorted`, which lie kStride words apart, and of which
+// `first` is the first. The next batch's positions are loaded ahead of their terms.
+template <u32 kBatch, u32 kStride = 1, typename Acc, typename Loader>
 SCULL_DEVICE void fold_terms(Acc& acc, const Loader& loader, const Column& column,
                              const u32* sorted, u32 len, u32 first) {
   const auto term_at = loader.template terms<typename Acc::Packed>(column);
   u32 positions[kBatch] = {first};
 #pragma unroll
-  for (u32 k = 1; k < kBatch; ++k) positions[k] = k < len ? sorted[k] : 0;
+  for (u32 k = 1; k < kBatch; ++k) positions[k] = k < len ? sorted[k * kStride] : 0;
 #pragma unroll 1
   for (; static_cast<int>(len) > 0; len -= kBatch) {
     decltype(term_at(0)) terms[kBatch];
@@ -52,10 +64,10 @@ SCULL_DEVICE void fold_terms(Acc& acc, const Loader& loader, const Column& colum
     for (u32 k = 0; k < kBatch; ++k) {
       if (k < len) terms[k] = term_at(positions[k]);
     }
-    sorted += kBatch;
+    sorted += kBatch * kStride;
 #pragma unroll
     for (u32 k = 0; k < kBatch; ++k) {
-      if (kBatch + k < len) positions[k] = sorted[k];
+      if (kBatch + k < len) positions[k] = sorted[k * kStride];
     }
     acc.template take<typename Acc::Element>(terms, len);
   }
@@ -65,6 +77,17 @@ SCULL_DEVICE void fold_terms(Acc& acc, const Loader& loader, const Column& colum
 template <typename Acc, typename Loader>
 SCULL_DEVICE void fold_term(Acc& acc, const Loader& loader, const Column& column, u32 position) {
   fold_terms<1>(acc, loader, column, nullptr, 1, position);
+}
+
+// Folds the terms of a short segment, or the last of any if that is all that counts.
+template <u32 kStride = 1, typename Acc, typename Loader>
+SCULL_DEVICE void fold_short(Acc& acc, const Loader& loader, const Column& column,
+                             const u32* sorted, u32 len, u32 first) {
+  if constexpr (Acc::kNeedsOnlyLast) {
+    fold_term(acc, loader, column, len > 1 ? sorted[(len - 1) * kStride] : first);
+  } else {
+    fold_terms<4, kStride>(acc, loader, column, sorted, len, first);
+  }
 }
 
 // Folds the terms of a run. It is a long chain of additions, so it keeps many loads in flight.
@@ -106,10 +129,9 @@ SCULL_DEVICE void fold_run(Acc& acc, const Carried& loader, const Column& column
 struct Totals {
   const void* totals;
 
-  template <typename Acc>
+  template <u32 kBatch, typename Acc>
   SCULL_DEVICE void fold(Acc& acc, const Column& column, u32 start, u32 len) const {
     using Total = typename Acc::Total;
-    constexpr u32 kBatch = sizeof(Total) == 4 ? 64 : 16;
     const u64 stride = column.extent.slabs * column.width();
     const Total* next = static_cast<const Total*>(totals) + column.in_totals(start);
 #pragma unroll 1

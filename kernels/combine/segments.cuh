@@ -20,7 +20,7 @@ SCULL_DEVICE void wait_for_sort(const Sorted& sorted, SortWait wait) {
   u32* flag = &sorted.header->is_relayed;
   if (wait == SortWait::kOwn) {
     wait_for_previous_launch();
-    if (blockIdx.x + blockIdx.y + threadIdx.x == 0) store_release(flag, 1);
+    if (is_first_thread()) store_release(flag, 1);
   } else if (wait == SortWait::kRelay) {
     while (threadIdx.x == 0 && load_acquire(flag) == 0) {
     }
@@ -47,7 +47,6 @@ struct ShortSegments {
 
 template <typename Acc, typename Loader, typename Epilogue>
 SCULL_DEVICE void fold_short_segments(const Combine<ShortSegments, Loader, Epilogue>& args) {
-  constexpr u32 kBatch = 4;
   const Sorted& sorted = args.segments.sorted;
   const u32 segments = sorted.header->segments;
   const u64 places = args.epilogue.places(args.extent, sorted, segments);
@@ -62,11 +61,7 @@ SCULL_DEVICE void fold_short_segments(const Combine<ShortSegments, Loader, Epilo
     const u32* positions = sorted.positions + segment.start;
     if (!Acc::kNeedsOnlyLast && len > kShortSegment) return;
     Acc acc = args.epilogue.template begin<Acc>(args.fold, column, segment.row);
-    if constexpr (Acc::kNeedsOnlyLast) {
-      fold_term(acc, args.loader, column, len > 1 ? positions[len - 1] : segment.first_position);
-    } else {
-      fold_terms<kBatch>(acc, args.loader, column, positions, len, segment.first_position);
-    }
+    fold_short(acc, args.loader, column, positions, len, segment.first_position);
     args.epilogue.finish(acc, column, number, segment.row, len);
   });
 }
@@ -76,7 +71,7 @@ SCULL_DEVICE void combine(const Combine<ShortSegments, Loader, Epilogue>& args) 
   const Sorted& sorted = args.segments.sorted;
   wait_for_sort(sorted, args.segments.wait);
   let_next_launch_start();
-  if (blockIdx.x + blockIdx.y + threadIdx.x == 0) sorted.header->report(args.segments.sink);
+  if (is_first_thread()) sorted.header->report(args.segments.sink);
   if (!is_refused(sorted, args.epilogue)) fold_short_segments<Acc>(args);
   end_after_previous_launch();
 }
@@ -102,7 +97,8 @@ SCULL_DEVICE void combine(const Combine<Runs, Loader, Epilogue>& args) {
     Acc acc(args.fold, false);
     if constexpr (std::is_same_v<Loader, Totals>) {
       wait_for_previous_launch();
-      args.loader.fold(acc, column, run.start, run.len);
+      constexpr u32 kBatch = sizeof(acc.total) == 4 ? 64 : 16;
+      args.loader.template fold<kBatch>(acc, column, run.start, run.len);
     } else {
       const u32* positions = sorted.positions + run.start;
       const u32 first = *positions;
@@ -136,6 +132,40 @@ SCULL_DEVICE void combine(const Combine<Distinct, Loader, Epilogue>& args) {
     Acc acc = args.epilogue.template begin<Acc>(args.fold, column, row);
     fold_term(acc, args.loader, column, position);
     args.epilogue.finish(acc, column, position, row, 1);
+  });
+}
+
+// For an overwrite: the last position of each row, which winners.cu has found. It is the only one
+// that counts.
+struct Winners {
+  Index index;
+  const u32* winners;
+  const u32* lowest_bad;
+  FaultSink sink;
+};
+
+template <typename Acc, typename Loader>
+SCULL_DEVICE void combine(const Combine<Winners, Loader, Table>& args) {
+  const auto& [index, winners, lowest_bad, sink] = args.segments;
+  const Table& table = args.epilogue;
+  wait_for_previous_launch();
+  if (*lowest_bad != 0) {
+    if (is_first_thread()) index.report(~*lowest_bad, sink);
+    if (table.needs_good_index()) return;
+  }
+  // It goes through the rows or the positions, whichever are fewer. A fresh table needs every row.
+  const bool is_by_row = !table.is_in_place || index.rows <= index.count;
+  const u64 units = is_by_row ? index.rows : index.count;
+  for_each_column(args.extent, units, [&](u32 unit, const Column& column) {
+    const u64 row = is_by_row ? unit : args.segments.index.row_at(unit);
+    const u32 winner = row < args.extent.rows ? args.segments.winners[row] : 0;
+    if (is_by_row ? winner != 0 : winner == unit + 1) {
+      Acc acc(args.fold, false);
+      fold_term(acc, args.loader, column, winner - 1);
+      table.finish(acc, column, row, row, 1);
+    } else if (!table.is_in_place) {
+      table.keep<typename Acc::Packed>(column, row);
+    }
   });
 }
 

@@ -15,6 +15,11 @@ constexpr u64 kNoPosition = ~0ull;
 
 using BadValue = FaultClaim::BadValue;
 
+SCULL_DEVICE void report_bad_value(const BadValue& bad, const FaultSink& sink) {
+  const FaultClaim claim(sink);
+  if (claim.try_win()) claim.report(Fault::kBadIndex, bad.position, bad.value, bad.bound);
+}
+
 // `count` positions, each a tuple of `depth` values. Rows are numbered over the tuple's axes.
 struct Index {
   const void* values;
@@ -61,6 +66,11 @@ struct Index {
     u32 axis = 0;
     while (on_axis(value(tuple + axis), axes[axis]) != kBadRow) ++axis;
     return {tuple + axis, value(tuple + axis), axes[axis]};
+  }
+
+  // For the one thread that knows the lowest bad position.
+  SCULL_DEVICE void report(u64 position, const FaultSink& sink) const {
+    report_bad_value(describe(position), sink);
   }
 };
 

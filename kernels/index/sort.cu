@@ -3,15 +3,15 @@
 // It is a least-significant-digit radix sort in the Onesweep style, over only the bits that the row
 // count needs: one launch counts every digit, one launch for each digit moves the keys, and a last
 // one finds the segments. Within a launch, a tile learns its offset by decoupled look-back.
+// The first launch also sees whether the index is in order already, and then no key is moved.
 
+#include "index/radix.cuh"
 #include "index/sorted.cuh"
 
 namespace scull {
 
 constexpr u32 kSortThreads = 256, kWarps = kSortThreads / kWarpSize;
-constexpr u32 kMostDigitBits = 8, kBins = 1 << kMostDigitBits;
 static_assert(kBins == kSortThreads, "each thread looks after one bin");
-constexpr u32 kNoKey = ~0u;
 
 // The positions of a tile. Small tiles spread a short index over the device, and large ones move a
 // long one in less time.
@@ -25,10 +25,10 @@ struct SortArgs {
   // These three start as zeros.
   u32* histograms;  // kBins for each pass
   u32* next_tile;
-  u32* published;      // a word for each tile and bin
-  const u32* keys_in;  // null in the first pass, which reads the index
-  // Null for the positions themselves. The first pass may be given four-byte values instead.
-  const u32* positions_in;
+  u32* published;           // a word for each tile and bin
+  const u32* keys_in;       // null in the first pass, which reads the index
+  const u32* carried;       // if not null, a word for each position, to move in its place
+  const u32* positions_in;  // `carried` in the first pass
   u32* keys_out;
   u32* positions_out;
   u32 digit_bits;
@@ -37,29 +37,6 @@ struct SortArgs {
   u32 reports;  // whether the last launch reports a bad index
   FaultSink sink;
 };
-
-SCULL_DEVICE u32 warp() {
-  return threadIdx.x / kWarpSize;
-}
-
-// The sum over the threads before this one. `total` gets the sum over all.
-SCULL_DEVICE u32 sum_before(u32 value, u32& total) {
-  __shared__ u32 of_warp[kWarps];
-  u32 through = value;
-  for (u32 distance = 1; distance < kWarpSize; distance *= 2) {
-    const u32 below = from_lane_below(through, distance);
-    if (lane() >= distance) through += below;
-  }
-  __syncthreads();
-  if (lane() == kWarpSize - 1) of_warp[warp()] = through;
-  __syncthreads();
-  total = 0;
-  for (u32 other = 0; other < kWarps; ++other) {
-    if (other == warp()) through += total;
-    total += of_warp[other];
-  }
-  return through - value;
-}
 
 // Tiles are dealt in the order that blocks start, so a tile waits only for running ones.
 SCULL_DEVICE u32 claim_tile(u32* next_tile) {
@@ -114,25 +91,29 @@ SCULL_DEVICE bool read_index(const Index& index, u32 tile, u32 (&keys)[kSteps]) 
   bool is_bad = false;
 #pragma unroll
   for (u32 done = 0; done < kSteps; done += kBatch) {
-    i64 values[kBatch];
-#pragma unroll
-    for (u32 k = 0; k < kBatch; ++k) {
-      const u32 position = item<kSteps>(tile, done + k);
-      values[k] = position < index.count ? index.fetch(position) : 0;
-    }
-#pragma unroll
-    for (u32 k = 0; k < kBatch; ++k) {
-      const u64 row =
-          item<kSteps>(tile, done + k) < index.count ? index.row_of(values[k]) : kSkippedRow;
-      is_bad |= row == kBadRow;
-      keys[done + k] = row < index.rows ? row : kNoKey;
-    }
+    is_bad |= read_batch<kBatch>(index, item<kSteps>(tile, done), keys + done) != kNoKey;
   }
   return is_bad;
 }
 
 SCULL_DEVICE u32 digit_of(u32 key, u32 pass, u32 bits) {
   return key >> pass * bits & ((1 << bits) - 1);
+}
+
+// Whether one of a lane's positions, from `first` on, names no row or a lower one than the position
+// before it.
+template <u32 kSteps>
+SCULL_DEVICE bool breaks_order(const Index& index, u32 first, const u32 (&keys)[kSteps]) {
+  bool breaks = false;
+  u32 last = lane() == 0 && first > 0 && first < index.count ? index.row_at(first - 1) : 0;
+#pragma unroll
+  for (u32 step = 0; step < kSteps; ++step) {
+    const u32 key = keys[step], below = from_lane_below(key, 1);
+    const bool is_position = first + step * kWarpSize < index.count;
+    breaks |= is_position && (key == kNoKey || key < (lane() == 0 ? last : below));
+    last = from_lane(key, kWarpSize - 1);
+  }
+  return breaks;
 }
 
 SCULL_KERNEL(sort_count, kSortThreads, SortArgs) {
@@ -142,20 +123,23 @@ SCULL_KERNEL(sort_count, kSortThreads, SortArgs) {
   for (u32 pass = 0; pass < kMostPasses; ++pass) counts[pass][threadIdx.x] = 0;
   __syncthreads();
   u64 lowest_bad = kNoPosition;
+  bool needs_sort = false;
   for (u32 tile = blockIdx.x; tile * kCountTile < args.index.count; tile += gridDim.x) {
-    u32 keys[kSteps];
+    u32 keys[kSteps] = {};
     if (any_lane(read_index(args.index, tile, keys)) && lowest_bad == kNoPosition) {
       lowest_bad = lowest_bad_position(args.index, kSteps,
                                        [&](u32 step) { return item<kSteps>(tile, step); });
     }
+    needs_sort = needs_sort || any_lane(breaks_order(args.index, item<kSteps>(tile, 0), keys));
     for (u32 pass = 0; pass < args.passes; ++pass) {
       for (const u32 key : keys) {
         if (key != kNoKey) atomicAdd(&counts[pass][digit_of(key, pass, args.digit_bits)], 1);
       }
     }
   }
-  __syncthreads();
+  needs_sort = __syncthreads_or(needs_sort);
   wait_for_previous_launch();
+  if (needs_sort && threadIdx.x == 0) atomicOr(&args.sorted.header->needs_sort, 1);
   for (u32 pass = 0; pass < args.passes; ++pass) {
     const u32 count = counts[pass][threadIdx.x];
     if (count != 0) atomicAdd(args.histograms + pass * kBins + threadIdx.x, count);
@@ -165,20 +149,17 @@ SCULL_KERNEL(sort_count, kSortThreads, SortArgs) {
   }
 }
 
-// A key's rank among those of its warp with the same digit. `counts` are the warp's so far.
-SCULL_DEVICE u32 rank_in_warp(bool has_key, u32 digit, u32 bits, u32* counts) {
-  LaneMask same = lanes_where(has_key);
-#pragma unroll
-  for (u32 bit = 0; bit < kMostDigitBits && bit < bits; ++bit) {
-    const bool is_set = digit >> bit & 1;
-    const LaneMask set = lanes_where(is_set);
-    same &= is_set ? set : ~set;
-  }
-  const u32 earlier = counts[digit], below = count_lanes(same & lower_lanes());
-  sync_lanes();
-  if (has_key && below == 0) counts[digit] = earlier + count_lanes(same);
-  sync_lanes();
-  return earlier + below;
+// In place of the passes, for an index that is in order: the last of them copies it.
+template <u32 kSteps>
+SCULL_DEVICE void keep_order(const SortArgs& args) {
+  if (args.pass + 1 < args.passes) return;
+  if (blockIdx.x + threadIdx.x == 0) args.sorted.header->positions = args.index.count;
+  read_keys(args.index, item<kSteps>(blockIdx.x, 0), kSteps, [&](u32 step, u32 key) {
+    const u32 at = item<kSteps>(blockIdx.x, step);
+    if (key == kNoKey) return;
+    args.keys_out[at] = key;
+    args.positions_out[at] = args.carried ? load_constant(args.carried + at) : at;
+  });
 }
 
 // Moves the keys and positions by one digit. The first pass drops those that name no row.
@@ -194,11 +175,12 @@ SCULL_DEVICE void sort_pass(const SortArgs& args) {
   for (u32 other = 0; other < kWarps; ++other) warp_counts[other][bin] = 0;
   wait_for_previous_launch();
   const u32 in_bin = args.histograms[args.pass * kBins + bin];
+  if (!args.sorted.header->needs_sort) return keep_order<kSteps>(args);
   const u32 count = args.keys_in ? args.sorted.header->positions : args.index.count;
   const u32 tile = claim_tile(args.next_tile);
   if (tile * kTile >= count) return;
 
-  u32 keys[kSteps], ranks[kSteps];
+  u32 keys[kSteps] = {}, ranks[kSteps];
   if (!args.keys_in) read_index(args.index, tile, keys);
 #pragma unroll
   for (u32 step = 0; step < kSteps && args.keys_in; ++step) {
@@ -208,7 +190,7 @@ SCULL_DEVICE void sort_pass(const SortArgs& args) {
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
     ranks[step] =
-        rank_in_warp(keys[step] != kNoKey, digit(keys[step]), args.digit_bits, warp_counts[warp()]);
+        rank_in_warp<Keys::kVaried>(keys[step] != kNoKey, digit(keys[step]), warp_counts[warp()]);
   }
   __syncthreads();
 
@@ -225,7 +207,8 @@ SCULL_DEVICE void sort_pass(const SortArgs& args) {
     positions[step] = args.positions_in && at < count ? args.positions_in[at] : at;
   }
   u32 in_tile, in_all;
-  const u32 start_in_tile = sum_before(own, in_tile), start_in_all = sum_before(in_bin, in_all);
+  const u32 start_in_tile = sum_before<kWarps>(own, in_tile),
+            start_in_all = sum_before<kWarps>(in_bin, in_all);
   if (!args.keys_in && tile == 0 && bin == 0) args.sorted.header->positions = in_all;
   for (u32 other = 0, start = start_in_tile; other < kWarps; ++other) {
     const u32 in_warp = warp_counts[other][bin];
@@ -313,7 +296,7 @@ SCULL_DEVICE void find_segments(const SortArgs& args) {
     is_long |= u32{key_at(at + kShortSegment) == rows[step]} << step;
   }
   u32 in_tile;
-  const u32 before_thread = sum_before(__popc(is_first), in_tile);
+  const u32 before_thread = sum_before<kWarps>(__popc(is_first), in_tile);
   if (threadIdx.x == 0) {
     const LookBack look_back{args.published, 1, tile};
     look_back.publish(in_tile);

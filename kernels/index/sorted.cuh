@@ -35,14 +35,13 @@ struct Header {
   u64 lowest_bad;  // the complement of its position, or 0
   u32 positions;   // those that name a row
   u32 segments;
+  u32 needs_sort;  // whether a position is out of order, or names no row
   u32 is_relayed;  // see wait_for_sort
   u32 runs[kLevels];
   u32 totals[kLevels];
 
   SCULL_DEVICE void report(const FaultSink& sink) const {
-    if (lowest_bad == 0) return;
-    const FaultClaim claim(sink);
-    if (claim.try_win()) claim.report(Fault::kBadIndex, bad.position, bad.value, bad.bound);
+    if (lowest_bad != 0) report_bad_value(bad, sink);
   }
 };
 

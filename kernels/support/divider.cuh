@@ -19,6 +19,13 @@ struct Divider {
     const u64 quotient = __umul64hi(number, reciprocal), rest = number - quotient * by;
     return rest < by ? Division{quotient, rest} : Division{quotient + 1, rest - by};
   }
+
+  // The same in a quarter of the instructions, if `by` is under 2^32 too.
+  SCULL_DEVICE uint2 divide_narrow(u32 number) const {
+    const u32 narrow = by, quotient = __umulhi(number, reciprocal >> 32);
+    const u32 rest = number - quotient * narrow;
+    return rest < narrow ? uint2{quotient, rest} : uint2{quotient + 1, rest - narrow};
+  }
 };
 
 }  // namespace scull

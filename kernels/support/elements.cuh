@@ -45,6 +45,11 @@ SCULL_DEVICE T narrow(Wide<T> value) {
   }
 }
 
+// The unsigned integer of the same size.
+template <typename T>
+using Bits = std::conditional_t<(sizeof(T) > 2), std::conditional_t<sizeof(T) == 8, u64, u32>,
+                                std::conditional_t<sizeof(T) == 2, u16, u8>>;
+
 // Elements that are loaded and stored together.
 template <typename T, u32 kCount>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {

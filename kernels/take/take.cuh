@@ -75,27 +75,32 @@ SCULL_DEVICE LookedUp look_up_rows(const Tile& tile, const Picks& picks, u64 row
 
 // One tile of out[k] = source[index[k]], with zeros for a row that leads nowhere.
 // `kIsAlone` says that no other job of the op streams through the cache: keeping the output out of
-// it then saves reads of repeated rows.
+// it then saves reads of repeated rows. The tensors hold `groups` of the picks' slabs, and the
+// block takes its tile of each.
 template <bool kIsAlone, typename Unit>
 SCULL_DEVICE void take_rows(u64 number, const Unit* source, const Picks& picks,
-                            const RowLength& length, Unit* out, u64 out_units) {
+                            const RowLength& length, Unit* out, u64 out_units, u32 groups = 1) {
   constexpr u32 kSteps = kTakeSteps<Unit>;
   const Tile tile(number, kTakeTile<Unit>, out_units, length);
   const auto [bases, is_bad] = look_up_rows<kSteps>(tile, picks, length.units.by);
-  Unit units[kSteps];
+#pragma unroll 1
+  for (u32 group = 0; group < groups; ++group, out += out_units) {
+    Unit units[kSteps];
 #pragma unroll
-  for (u32 step = 0; step < kSteps; ++step) {
-    const u64 base = slot(step) < tile.len ? bases[tile.row(slot(step))] : kNowhere;
-    units[step] = base == kNowhere ? Unit{} : load_constant(source + (base + slot(step)));
-  }
-#pragma unroll
-  for (u32 step = 0; step < kSteps; ++step) {
-    if (slot(step) >= tile.len) continue;
-    if constexpr (kIsAlone) {
-      store_once(out + tile.start + slot(step), units[step]);
-    } else {
-      out[tile.start + slot(step)] = units[step];
+    for (u32 step = 0; step < kSteps; ++step) {
+      const u64 base = slot(step) < tile.len ? bases[tile.row(slot(step))] : kNowhere;
+      units[step] = base == kNowhere ? Unit{} : load_constant(source + (base + slot(step)));
     }
+#pragma unroll
+    for (u32 step = 0; step < kSteps; ++step) {
+      if (slot(step) >= tile.len) continue;
+      if constexpr (kIsAlone) {
+        store_once(out + tile.start + slot(step), units[step]);
+      } else {
+        out[tile.start + slot(step)] = units[step];
+      }
+    }
+    if (picks.slabs) source += picks.slabs->count * picks.index.rows * length.units.by;
   }
   // Last, so that it takes no registers from the copy.
   if (picks.sink && __syncthreads_or(is_bad)) {

@@ -5,7 +5,7 @@ pub mod images {
     include!("images.rs");
 
     /// Every set.
-    pub static ALL_SETS: &[&scull_platform::ImageSet] = &[&AVERAGE, &CHECK_INDEX, &CLEAR, &COMBINE, &REDUCE_GRAD, &SCATTER_GRAD, &SORT, &TAKE];
+    pub static ALL_SETS: &[&scull_platform::ImageSet] = &[&AVERAGE, &CHECK_INDEX, &CLEAR, &COMBINE, &PARTITION, &PREFILL, &REDUCE_GRAD, &SCATTER_GRAD, &SORT, &TAKE, &WINNERS];
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -78,6 +78,41 @@ pub mod average {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod bucket {
+    use super::*;
+    pub const MOST_HELD: u32 = 2032;
+    pub const MOST_SCANNED: u32 = 16384;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod buckets {
+    use super::*;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Buckets {
+        pub index: index::Index,
+        pub deal: deal::Deal,
+        pub partition: deal::Partition,
+        pub packs: buckets::Slices,
+        pub elements: buckets::Slices,
+        pub spill: u64,
+        pub totals: u64,
+        pub place_bits: u32,
+        pub unwritten_places: u32,
+        pub sink: scull_memory::FaultSink,
+    }
+    pub const POSITIONS_PER_TOTAL: u32 = 128;
+    pub const SHORT_IN_BUCKET: u32 = 8;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Slices {
+        pub extent: combine::Extent,
+        pub len: divider::Divider,
+    }
+    pub const TEAM_BATCH: u32 = 16;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod check_index {
     use super::*;
     pub const CHECK_INDEX: scull_platform::TypedKernel<check_index::CheckArgs> =
@@ -113,6 +148,8 @@ pub mod clear {
 pub mod combine {
     use super::*;
     pub const COMBINE_EXTREME_BF16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_EXTREME_BF16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_buckets_table");
     pub const COMBINE_EXTREME_BF16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_distinct_table");
     pub const COMBINE_EXTREME_BF16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -124,6 +161,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_BF16_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_totals_runs_table");
     pub const COMBINE_EXTREME_BF16_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_BF16_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_vectors_buckets_table");
     pub const COMBINE_EXTREME_BF16_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_vectors_distinct_table");
     pub const COMBINE_EXTREME_BF16_VECTORS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -131,6 +170,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_BF16_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_vectors_short_table");
     pub const COMBINE_EXTREME_F16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_EXTREME_F16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_buckets_table");
     pub const COMBINE_EXTREME_F16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_distinct_table");
     pub const COMBINE_EXTREME_F16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -142,6 +183,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_F16_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_totals_runs_table");
     pub const COMBINE_EXTREME_F16_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_F16_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_vectors_buckets_table");
     pub const COMBINE_EXTREME_F16_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_vectors_distinct_table");
     pub const COMBINE_EXTREME_F16_VECTORS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -153,6 +196,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_F32_CARRIED_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_carried_short_table");
     pub const COMBINE_EXTREME_F32_ELEMENT_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_F32_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_buckets_table");
     pub const COMBINE_EXTREME_F32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_distinct_table");
     pub const COMBINE_EXTREME_F32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -164,6 +209,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_F32_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_totals_runs_table");
     pub const COMBINE_EXTREME_F32_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_F32_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_vectors_buckets_table");
     pub const COMBINE_EXTREME_F32_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_vectors_distinct_table");
     pub const COMBINE_EXTREME_F32_VECTORS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -171,6 +218,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_F32_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_vectors_short_table");
     pub const COMBINE_EXTREME_F64_ELEMENT_BYTES: u32 = 8;
+    pub const COMBINE_EXTREME_F64_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_buckets_table");
     pub const COMBINE_EXTREME_F64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_distinct_table");
     pub const COMBINE_EXTREME_F64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -187,6 +236,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_I32_CARRIED_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_carried_short_table");
     pub const COMBINE_EXTREME_I32_ELEMENT_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_I32_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_buckets_table");
     pub const COMBINE_EXTREME_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_distinct_table");
     pub const COMBINE_EXTREME_I32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -198,6 +249,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_I32_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_totals_runs_table");
     pub const COMBINE_EXTREME_I32_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_EXTREME_I32_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_vectors_buckets_table");
     pub const COMBINE_EXTREME_I32_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_vectors_distinct_table");
     pub const COMBINE_EXTREME_I32_VECTORS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -205,6 +258,8 @@ pub mod combine {
     pub const COMBINE_EXTREME_I32_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_vectors_short_table");
     pub const COMBINE_EXTREME_I64_ELEMENT_BYTES: u32 = 8;
+    pub const COMBINE_EXTREME_I64_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_buckets_table");
     pub const COMBINE_EXTREME_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_distinct_table");
     pub const COMBINE_EXTREME_I64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -219,42 +274,64 @@ pub mod combine {
     pub const COMBINE_LAST_I32_CARRIED_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_carried_short_table");
     pub const COMBINE_LAST_I32_ELEMENT_BYTES: u32 = 4;
+    pub const COMBINE_LAST_I32_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_buckets_table");
     pub const COMBINE_LAST_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_distinct_table");
     pub const COMBINE_LAST_I32_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_scan_table");
     pub const COMBINE_LAST_I32_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_short_table");
+    pub const COMBINE_LAST_I32_ROWS_WINNERS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_winners_table");
     pub const COMBINE_LAST_I32_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_LAST_I32_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_vectors_buckets_table");
     pub const COMBINE_LAST_I32_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_vectors_distinct_table");
     pub const COMBINE_LAST_I32_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_vectors_short_table");
+    pub const COMBINE_LAST_I32_VECTORS_WINNERS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_vectors_winners_table");
     pub const COMBINE_LAST_I64_ELEMENT_BYTES: u32 = 8;
+    pub const COMBINE_LAST_I64_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_buckets_table");
     pub const COMBINE_LAST_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_distinct_table");
     pub const COMBINE_LAST_I64_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_scan_table");
     pub const COMBINE_LAST_I64_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_short_table");
+    pub const COMBINE_LAST_I64_ROWS_WINNERS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_winners_table");
     pub const COMBINE_LAST_I64_TOTAL_BYTES: u32 = 8;
     pub const COMBINE_LAST_U16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_LAST_U16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_buckets_table");
     pub const COMBINE_LAST_U16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_distinct_table");
     pub const COMBINE_LAST_U16_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_scan_table");
     pub const COMBINE_LAST_U16_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_short_table");
+    pub const COMBINE_LAST_U16_ROWS_WINNERS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_winners_table");
     pub const COMBINE_LAST_U16_TOTAL_BYTES: u32 = 2;
     pub const COMBINE_LAST_U8_ELEMENT_BYTES: u32 = 1;
+    pub const COMBINE_LAST_U8_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_buckets_table");
     pub const COMBINE_LAST_U8_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_distinct_table");
     pub const COMBINE_LAST_U8_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_scan_table");
     pub const COMBINE_LAST_U8_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_short_table");
+    pub const COMBINE_LAST_U8_ROWS_WINNERS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_winners_table");
     pub const COMBINE_LAST_U8_TOTAL_BYTES: u32 = 1;
     pub const COMBINE_SUM_BF16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_SUM_BF16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_buckets_table");
     pub const COMBINE_SUM_BF16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_distinct_table");
     pub const COMBINE_SUM_BF16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -272,6 +349,8 @@ pub mod combine {
     pub const COMBINE_SUM_BF16_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_totals_runs_table");
     pub const COMBINE_SUM_BF16_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_SUM_BF16_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_vectors_buckets_table");
     pub const COMBINE_SUM_BF16_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_vectors_distinct_table");
     pub const COMBINE_SUM_BF16_VECTORS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -283,6 +362,8 @@ pub mod combine {
     pub const COMBINE_SUM_BF16_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_vectors_short_table");
     pub const COMBINE_SUM_BOOL_ELEMENT_BYTES: u32 = 1;
+    pub const COMBINE_SUM_BOOL_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_buckets_table");
     pub const COMBINE_SUM_BOOL_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_distinct_table");
     pub const COMBINE_SUM_BOOL_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -301,6 +382,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_totals_runs_table");
     pub const COMBINE_SUM_BOOL_TOTAL_BYTES: u32 = 1;
     pub const COMBINE_SUM_F16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_SUM_F16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_buckets_table");
     pub const COMBINE_SUM_F16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_distinct_table");
     pub const COMBINE_SUM_F16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -318,6 +401,8 @@ pub mod combine {
     pub const COMBINE_SUM_F16_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_totals_runs_table");
     pub const COMBINE_SUM_F16_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_SUM_F16_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_vectors_buckets_table");
     pub const COMBINE_SUM_F16_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_vectors_distinct_table");
     pub const COMBINE_SUM_F16_VECTORS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -337,6 +422,8 @@ pub mod combine {
     pub const COMBINE_SUM_F32_CARRIED_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_carried_short_table");
     pub const COMBINE_SUM_F32_ELEMENT_BYTES: u32 = 4;
+    pub const COMBINE_SUM_F32_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_buckets_table");
     pub const COMBINE_SUM_F32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_distinct_table");
     pub const COMBINE_SUM_F32_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -354,6 +441,8 @@ pub mod combine {
     pub const COMBINE_SUM_F32_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_totals_runs_table");
     pub const COMBINE_SUM_F32_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_SUM_F32_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_vectors_buckets_table");
     pub const COMBINE_SUM_F32_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_vectors_distinct_table");
     pub const COMBINE_SUM_F32_VECTORS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -365,6 +454,8 @@ pub mod combine {
     pub const COMBINE_SUM_F32_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_vectors_short_table");
     pub const COMBINE_SUM_F64_ELEMENT_BYTES: u32 = 8;
+    pub const COMBINE_SUM_F64_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_buckets_table");
     pub const COMBINE_SUM_F64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_distinct_table");
     pub const COMBINE_SUM_F64_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -391,6 +482,8 @@ pub mod combine {
     pub const COMBINE_SUM_I32_CARRIED_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_carried_short_table");
     pub const COMBINE_SUM_I32_ELEMENT_BYTES: u32 = 4;
+    pub const COMBINE_SUM_I32_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_buckets_table");
     pub const COMBINE_SUM_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_distinct_table");
     pub const COMBINE_SUM_I32_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -408,6 +501,8 @@ pub mod combine {
     pub const COMBINE_SUM_I32_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_totals_runs_table");
     pub const COMBINE_SUM_I32_TOTAL_BYTES: u32 = 4;
+    pub const COMBINE_SUM_I32_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_vectors_buckets_table");
     pub const COMBINE_SUM_I32_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_vectors_distinct_table");
     pub const COMBINE_SUM_I32_VECTORS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -419,6 +514,8 @@ pub mod combine {
     pub const COMBINE_SUM_I32_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_vectors_short_table");
     pub const COMBINE_SUM_I64_ELEMENT_BYTES: u32 = 8;
+    pub const COMBINE_SUM_I64_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_buckets_table");
     pub const COMBINE_SUM_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_distinct_table");
     pub const COMBINE_SUM_I64_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -437,6 +534,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_totals_runs_table");
     pub const COMBINE_SUM_I64_TOTAL_BYTES: u32 = 8;
     pub const COMBINE_SUM_U16_ELEMENT_BYTES: u32 = 2;
+    pub const COMBINE_SUM_U16_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_buckets_table");
     pub const COMBINE_SUM_U16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_distinct_table");
     pub const COMBINE_SUM_U16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -455,6 +554,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_totals_runs_table");
     pub const COMBINE_SUM_U16_TOTAL_BYTES: u32 = 2;
     pub const COMBINE_SUM_U8_ELEMENT_BYTES: u32 = 1;
+    pub const COMBINE_SUM_U8_ROWS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_buckets_table");
     pub const COMBINE_SUM_U8_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_distinct_table");
     pub const COMBINE_SUM_U8_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
@@ -511,6 +612,34 @@ pub mod copy {
     pub const COPY_TILE_BYTES: u32 = 4096;
     pub const KEEP_STEPS: u32 = 8;
     pub const KEEP_TILE_BYTES: u32 = 16384;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod deal {
+    use super::*;
+    pub const BUCKET_THREADS: u32 = 512;
+    pub const BUCKET_WARPS: u32 = 16;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Deal {
+        pub bits: u32,
+        pub granule_bits: u32,
+    }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Entry {
+        pub position: u32,
+        pub row: u32,
+    }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Partition {
+        pub entries: u64,
+        pub starts: u64,
+        pub lowest_bad: u64,
+        pub tiles: u32,
+        pub tile_len: u32,
+    }
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -668,9 +797,48 @@ pub mod loader {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod partition {
+    use super::*;
+    pub const LONGEST_PARTITION_TILE: u32 = 2048;
+    pub const PARTITION: scull_platform::TypedKernel<partition::PartitionArgs> =
+        scull_platform::TypedKernel::new(&images::PARTITION, "partition");
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct PartitionArgs {
+        pub index: index::Index,
+        pub deal: deal::Deal,
+        pub partition: deal::Partition,
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod platform {
     use super::*;
     pub const WARP_SIZE: u32 = 32;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod prefill {
+    use super::*;
+    pub const PREFILL: scull_platform::TypedKernel<prefill::PrefillArgs> =
+        scull_platform::TypedKernel::new(&images::PREFILL, "prefill");
+    pub const PREFILL_STEPS: u32 = 4;
+    pub const PREFILL_THREADS: u32 = 256;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct PrefillArgs {
+        pub base: u64,
+        pub out: u64,
+        pub bytes: u64,
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod radix {
+    use super::*;
+    pub const BINS: u32 = 256;
+    pub const MOST_DIGIT_BITS: u32 = 8;
+    pub const NO_KEY: u32 = 4294967295;
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -785,17 +953,22 @@ pub mod segments {
         pub const OWN: Self = Self(1);
         pub const RELAY: Self = Self(2);
     }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Winners {
+        pub index: index::Index,
+        pub winners: u64,
+        pub lowest_bad: u64,
+        pub sink: scull_memory::FaultSink,
+    }
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod sort {
     use super::*;
-    pub const BINS: u32 = 256;
     pub const COUNT_TILE: u32 = 1024;
     pub const LARGE_TILE: u32 = 4096;
     pub const MEDIUM_TILE: u32 = 2048;
-    pub const MOST_DIGIT_BITS: u32 = 8;
-    pub const NO_KEY: u32 = 4294967295;
     pub const SMALL_TILE: u32 = 1024;
     pub const SORT_COUNT: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_count");
@@ -821,6 +994,7 @@ pub mod sort {
         pub next_tile: u64,
         pub published: u64,
         pub keys_in: u64,
+        pub carried: u64,
         pub positions_in: u64,
         pub keys_out: u64,
         pub positions_out: u64,
@@ -845,10 +1019,10 @@ pub mod sorted {
         pub lowest_bad: u64,
         pub positions: u32,
         pub segments: u32,
+        pub needs_sort: u32,
         pub is_relayed: u32,
         pub runs: [u32; 4],
         pub totals: [u32; 4],
-        pub padding_7: [u8; 4],
     }
     pub const LEVELS: u32 = 4;
     pub const RUN: u32 = 256;
@@ -901,6 +1075,14 @@ pub mod take {
         scull_platform::TypedKernel::new(&images::TAKE, "take_4");
     pub const TAKE_8: scull_platform::TypedKernel<take::TakeArgs> =
         scull_platform::TypedKernel::new(&images::TAKE, "take_8");
+    pub const TAKE_GROUPS_1: scull_platform::TypedKernel<take::TakeArgs> =
+        scull_platform::TypedKernel::new(&images::TAKE, "take_groups_1");
+    pub const TAKE_GROUPS_2: scull_platform::TypedKernel<take::TakeArgs> =
+        scull_platform::TypedKernel::new(&images::TAKE, "take_groups_2");
+    pub const TAKE_GROUPS_4: scull_platform::TypedKernel<take::TakeArgs> =
+        scull_platform::TypedKernel::new(&images::TAKE, "take_groups_4");
+    pub const TAKE_GROUPS_8: scull_platform::TypedKernel<take::TakeArgs> =
+        scull_platform::TypedKernel::new(&images::TAKE, "take_groups_8");
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct TakeArgs {
@@ -910,6 +1092,8 @@ pub mod take {
         pub table: u64,
         pub out: u64,
         pub out_units: u64,
+        pub groups: u32,
+        pub padding_7: [u8; 4],
         pub sink: scull_memory::FaultSink,
     }
     pub const VECTOR_TAKE_TILE: u32 = 256;
@@ -931,15 +1115,35 @@ pub mod tile {
     pub const VECTOR_BYTES: u32 = 16;
 }
 
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod winners {
+    use super::*;
+    pub const WINNERS: scull_platform::TypedKernel<winners::WinnersArgs> =
+        scull_platform::TypedKernel::new(&images::WINNERS, "winners");
+    pub const WINNERS_STEPS: u32 = 8;
+    pub const WINNERS_THREADS: u32 = 256;
+    pub const WINNERS_TILE: u32 = 2048;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct WinnersArgs {
+        pub index: index::Index,
+        pub winners: u64,
+        pub lowest_bad: u64,
+    }
+}
+
 const _: () = {
     assert!(size_of::<average::AdvanceArgs>() == 88);
     assert!(size_of::<average::BlendArgs>() == 80);
     assert!(size_of::<average::EmaAdvanceArgs>() == 72);
     assert!(size_of::<average::ReadArgs>() == 88);
     assert!(size_of::<average::SumArgs>() == 96);
+    assert!(size_of::<buckets::Buckets>() == 336);
+    assert!(size_of::<buckets::Slices>() == 64);
     assert!(size_of::<check_index::CheckArgs>() == 144);
     assert!(size_of::<clear::ClearArgs>() == 32);
     assert!(size_of::<clear::WordRange>() == 16);
+    assert!(size_of::<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>>() == 424);
     assert!(size_of::<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>>() == 96);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Sparse>>() == 168);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Table>>() == 168);
@@ -952,8 +1156,12 @@ const _: () = {
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>>() == 192);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Sparse>>() == 192);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>>() == 192);
+    assert!(size_of::<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>>() == 248);
     assert!(size_of::<combine::Extent>() == 48);
     assert!(size_of::<combine::UntouchedArgs>() == 136);
+    assert!(size_of::<deal::Deal>() == 8);
+    assert!(size_of::<deal::Entry>() == 8);
+    assert!(size_of::<deal::Partition>() == 32);
     assert!(size_of::<divider::Divider>() == 16);
     assert!(size_of::<epilogue::Sparse>() == 24);
     assert!(size_of::<epilogue::Table>() == 24);
@@ -964,6 +1172,8 @@ const _: () = {
     assert!(size_of::<loader::Carried>() == 8);
     assert!(size_of::<loader::Rows>() == 8);
     assert!(size_of::<loader::Totals>() == 8);
+    assert!(size_of::<partition::PartitionArgs>() == 152);
+    assert!(size_of::<prefill::PrefillArgs>() == 24);
     assert!(size_of::<reduce_grad::ReduceGradArgs>() == 248);
     assert!(size_of::<scatter_grad::ScatterGradArgs>() == 232);
     assert!(size_of::<scull_memory::FaultSink>() == 32);
@@ -971,12 +1181,14 @@ const _: () = {
     assert!(size_of::<segments::Runs>() == 80);
     assert!(size_of::<segments::Scan>() == 168);
     assert!(size_of::<segments::ShortSegments>() == 104);
-    assert!(size_of::<sort::SortArgs>() == 280);
+    assert!(size_of::<segments::Winners>() == 160);
+    assert!(size_of::<sort::SortArgs>() == 288);
     assert!(size_of::<sorted::Header>() == 80);
     assert!(size_of::<sorted::Run>() == 16);
     assert!(size_of::<sorted::Segment>() == 16);
     assert!(size_of::<sorted::Sorted>() == 64);
     assert!(size_of::<take::Slabs>() == 24);
-    assert!(size_of::<take::TakeArgs>() == 216);
+    assert!(size_of::<take::TakeArgs>() == 224);
     assert!(size_of::<tile::RowLength>() == 24);
+    assert!(size_of::<winners::WinnersArgs>() == 128);
 };

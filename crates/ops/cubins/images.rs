@@ -56,6 +56,34 @@ pub static COMBINE: scull_platform::ImageSet = {
     ImageSet::new("combine", DriverVersion::new(12, 9), IMAGES)
 };
 
+/// The kernels of `index/partition.cu`.
+pub static PARTITION: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("partition.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("partition.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("partition.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("partition.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("partition.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("partition.compute_75.ptx.z")),
+    ];
+    ImageSet::new("partition", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `copy/prefill.cu`.
+pub static PREFILL: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("prefill.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("prefill.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("prefill.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("prefill.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("prefill.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("prefill.compute_75.ptx.z")),
+    ];
+    ImageSet::new("prefill", DriverVersion::new(12, 9), IMAGES)
+};
+
 /// The kernels of `indexing/reduce_grad.cu`.
 pub static REDUCE_GRAD: scull_platform::ImageSet = {
     use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
@@ -110,4 +138,18 @@ pub static TAKE: scull_platform::ImageSet = {
         Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("take.compute_75.ptx.z")),
     ];
     ImageSet::new("take", DriverVersion::new(12, 9), IMAGES)
+};
+
+/// The kernels of `index/winners.cu`.
+pub static WINNERS: scull_platform::ImageSet = {
+    use scull_platform::{Capability, DriverVersion, Image, ImageFormat, ImageSet};
+    static IMAGES: &[Image] = &[
+        Image::new(ImageFormat::Cubin, Capability::new(7, 5), include_bytes!("winners.sm_75.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(8, 0), include_bytes!("winners.sm_80.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(9, 0), include_bytes!("winners.sm_90.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(10, 0), include_bytes!("winners.sm_100.cubin.z")),
+        Image::new(ImageFormat::Cubin, Capability::new(12, 0), include_bytes!("winners.sm_120.cubin.z")),
+        Image::new(ImageFormat::Ptx, Capability::new(7, 5), include_bytes!("winners.compute_75.ptx.z")),
+    ];
+    ImageSet::new("winners", DriverVersion::new(12, 9), IMAGES)
 };

@@ -13,6 +13,8 @@
 //!
 //! A position that is skipped or bad contributes nothing. In place, a bad one changes nothing.
 
+#[cfg(test)]
+mod case;
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;

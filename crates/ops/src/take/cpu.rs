@@ -9,7 +9,9 @@ use scull_phi::{DeviceContext, Result};
 
 use super::TakeArgs;
 use crate::index::cpu::{IndexFormat, NO_ROW, Reader};
-use crate::support::cpu::{Lookahead, Writer, by_row_bytes, cut, in_tasks, prefetch_row};
+use crate::support::cpu::{
+    CACHED_BYTES, Lookahead, Writer, by_row_bytes, cut, in_tasks, prefetch_row,
+};
 
 /// The positions whose rows are looked up at once.
 const BLOCK: usize = 512;
@@ -17,8 +19,6 @@ const BLOCK: usize = 512;
 const SHORT_BYTES: usize = 512;
 /// The least that a row costs, in bytes moved.
 const LEAST_COST: usize = 16;
-/// A slab up to this size stays in the caches, so that to fetch its rows early would gain nothing.
-const CACHED_BYTES: usize = 512 << 10;
 const SHORT_ROWS_AHEAD: usize = 16;
 
 pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> {
@@ -60,9 +60,15 @@ type RowsFrom<'a> = &'a (dyn Fn(usize, &mut [usize]) + Sync);
 /// [`NO_ROW`]. A row is never empty, unless `out` is.
 pub(crate) fn take(out: &mut [u8], source: Source<'_>, count: usize, rows_from: RowsFrom<'_>) {
     let (row_bytes, output_bytes) = (source.row_bytes, out.len());
-    in_tasks(out, row_bytes, row_bytes.max(LEAST_COST), |first, part| {
-        take_part(part, first, source, count, output_bytes, rows_from);
-    });
+    let is_far = source.bytes.len() > CACHED_BYTES;
+    in_tasks(
+        out,
+        row_bytes,
+        row_bytes.max(LEAST_COST) * if is_far { 2 } else { 1 },
+        |first, part| {
+            take_part(part, first, source, count, output_bytes, rows_from);
+        },
+    );
 }
 
 #[multiversion(targets("x86_64+avx2"))]

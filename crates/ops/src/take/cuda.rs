@@ -1,11 +1,17 @@
 //! Taking rows on a GPU: the launch of `kernels/take/take.cu`.
 
+use bytemuck::Zeroable;
 use scull_phi::{DeviceContext, Result};
 
 use super::TakeArgs;
 use crate::index::cuda::Index;
 use crate::support::bindings::take::{self, NARROW_TAKE_TILE, Slabs, VECTOR_TAKE_TILE};
 use crate::support::cuda::{Divider, RowLength, Unit, grid};
+
+/// The slabs are cut into at most this many groups, which share their look-ups, as long as each
+/// multiprocessor still gets this many blocks.
+const MOST_GROUPS: usize = 8;
+const FEWEST_BLOCKS: usize = 16;
 
 /// The blocks that take or zero this many bytes of rows.
 #[inline]
@@ -26,22 +32,33 @@ pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> 
     }
     let row_bytes = selection.inner * element_bytes;
     let unit = Unit::widest(row_bytes, &[table, out]);
-    let kernel = match unit {
-        Unit::U8 => take::TAKE_1,
-        Unit::U16 => take::TAKE_2,
-        Unit::U32 => take::TAKE_4,
-        Unit::U64 => take::TAKE_8,
-        Unit::Vector => take::TAKE_16,
+    let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
+    let most_groups =
+        (take_tiles(unit, out_bytes) / (FEWEST_BLOCKS * multiprocessors)).min(MOST_GROUPS);
+    let groups = (2..=most_groups).rev().find(|&groups| selection.outer.is_multiple_of(groups));
+    let (kernel, groups) = match (unit, groups) {
+        (Unit::U8, None) => (take::TAKE_1, 1),
+        (Unit::U16, None) => (take::TAKE_2, 1),
+        (Unit::U32, None) => (take::TAKE_4, 1),
+        (Unit::U64, None) => (take::TAKE_8, 1),
+        (Unit::Vector, _) => (take::TAKE_16, 1),
+        (Unit::U8, Some(groups)) => (take::TAKE_GROUPS_1, groups),
+        (Unit::U16, Some(groups)) => (take::TAKE_GROUPS_2, groups),
+        (Unit::U32, Some(groups)) => (take::TAKE_GROUPS_4, groups),
+        (Unit::U64, Some(groups)) => (take::TAKE_GROUPS_8, groups),
     };
-    let config = grid(op, take_tiles(unit, out_bytes))?;
+    let (slabs, group_bytes) = (selection.outer / groups, out_bytes / groups);
+    let config = grid(op, take_tiles(unit, group_bytes))?;
     let arguments = |sink| take::TakeArgs {
         index,
-        slabs: Slabs { count: selection.outer as u64, rows: Divider::new(selection.count) },
+        slabs: Slabs { count: slabs as u64, rows: Divider::new(selection.count) },
         length: RowLength::new(unit.count_in(row_bytes)),
         table,
         out,
-        out_units: unit.count_in(out_bytes) as u64,
+        out_units: unit.count_in(group_bytes) as u64,
+        groups: groups as u32,
         sink,
+        ..Zeroable::zeroed()
     };
     // SAFETY: validation gave the tensors these sizes. The kernel reads the index and the rows that
     // it names, and its tiles cover the output exactly.

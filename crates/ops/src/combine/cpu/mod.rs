@@ -12,6 +12,7 @@ mod segments;
 #[cfg(test)]
 mod tests;
 mod unsorted;
+mod winners;
 
 use bytemuck::cast_slice_mut;
 use scull_memory::{Access, run_filling_host_kernel};
@@ -22,6 +23,7 @@ use self::passes::totals_words;
 use self::path::Path;
 use self::segments::rank_rows;
 use self::unsorted::Unsorted;
+use self::winners::Winners;
 use super::{CombineArgs, Fold, Target};
 use crate::index::cpu::{Entry, IndexFormat, Reader, Sorter, Untouched, Walk, plan_access};
 use crate::support::cpu::Scratch;
@@ -82,8 +84,10 @@ fn kernel_with<'a>(
     let plan = plan_access(&selection);
     let (has_plan, has_table) = (plan.is_some(), selection.table_len() > 0);
     let is_sparse = matches!(target, Target::Sparse { .. });
-    let is_sorted = has_plan || is_sparse || !has_table || choose(&job) == Path::Sorted;
-    let unsorted = (!is_sorted).then(|| Unsorted::new(&job)).transpose()?;
+    let path = if has_plan || is_sparse || !has_table { Path::Sorted } else { choose(&job) };
+    let is_sorted = path == Path::Sorted;
+    let unsorted = (path == Path::Unsorted).then(|| Unsorted::new(&job)).transpose()?;
+    let winners = (path == Path::Winners).then(|| Winners::new(&job)).transpose()?;
     let sorter = Sorter::for_selection(&selection, is_sorted && (has_table || is_sparse))?;
     let ranked = Scratch::new(if is_sparse { count } else { 0 })?;
     let totals = Scratch::new(if is_sorted && has_table { totals_words(&job) } else { 0 })?;
@@ -108,6 +112,9 @@ fn kernel_with<'a>(
         if matches!(outputs, [table] if table.is_empty()) {
             return index.check();
         }
+        if let Some(winners) = &winners {
+            return winners.overwrite(&job, index, values, untouched, outputs[0]);
+        }
         if let Some(memory) = &unsorted {
             if is_in_place {
                 index.check()?;
@@ -130,7 +137,7 @@ fn kernel_with<'a>(
             _ => unreachable!("a target has one output or three"),
         })
     };
-    // SAFETY: either path writes every row of a fresh table, even after a bad index, and the two
+    // SAFETY: each path writes every row of a fresh table, even after a bad index, and the two
     // lists of a sparse result are written above.
     unsafe { run_filling_host_kernel(selection.op, context.stream(), accesses.flatten(), body) }
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use scull_phi::Result;
 use scull_platform::LaunchConfig;
 
-use super::kernels::Kernels;
+use super::kernels::{Kernels, UnsortedKernels};
 use crate::combine::Fold;
 use crate::index::Selection;
 use crate::support::bindings::combine::{Combine, Extent};
@@ -26,11 +26,22 @@ pub(super) struct Call<'a> {
     pub(super) row_bytes: usize,
     /// Whether the type has kernels that take vectors, and the rows are aligned for them.
     pub(super) takes_vectors: bool,
+    /// Whether it writes a whole table, and not only the rows that are named.
+    pub(super) is_fresh: bool,
+    pub(super) multiprocessors: usize,
 }
 
 impl Call<'_> {
     pub(super) fn row_elements(&self) -> usize {
         self.row_bytes / self.kernels.element_bytes
+    }
+
+    pub(super) fn value_bytes(&self) -> usize {
+        self.selection.outer * self.selection.count * self.row_bytes
+    }
+
+    pub(super) fn table_bytes(&self) -> usize {
+        self.selection.outer * self.selection.rule.rows() * self.row_bytes
     }
 
     /// The parts of a row, of which a thread folds one.
@@ -42,13 +53,19 @@ impl Call<'_> {
         }
     }
 
+    pub(super) fn unsorted_kernels(&self) -> &'static UnsortedKernels {
+        let vectors = self.kernels.vectors.as_ref().filter(|_| self.takes_vectors);
+        vectors.unwrap_or(&self.kernels.elements)
+    }
+
     fn slab_blocks(&self) -> usize {
         self.selection.outer.clamp(1, MOST_SLAB_BLOCKS)
     }
 
-    /// The blocks for one slab's `items`, with at most about `most` over all slabs.
-    pub(super) fn blocks(&self, items: usize, most: usize) -> usize {
-        blocks_for(items).clamp(1, most.div_ceil(self.slab_blocks()))
+    /// A grid for one slab's `items`, with at most about `each` blocks for a multiprocessor.
+    pub(super) fn looping_grid(&self, items: usize, each: usize) -> Result<LaunchConfig> {
+        let most = (each * self.multiprocessors).div_ceil(self.slab_blocks());
+        self.grid(blocks_for(items).clamp(1, most))
     }
 
     /// A grid of `blocks` for each slab.

@@ -4,10 +4,11 @@ use pastey::paste;
 use scull_platform::TypedKernel;
 
 use crate::combine::Arithmetic;
+use crate::support::bindings::buckets::Buckets;
 use crate::support::bindings::combine::{self as named, Combine};
 use crate::support::bindings::epilogue::{Sparse, Table};
 use crate::support::bindings::loader::{Carried, Rows, Totals};
-use crate::support::bindings::segments::{Distinct, Runs, Scan, ShortSegments};
+use crate::support::bindings::segments::{Distinct, Runs, Scan, ShortSegments, Winners};
 use crate::support::cuda::Unit;
 use crate::support::elements::{Ordered, Summed};
 
@@ -30,6 +31,13 @@ pub(super) struct SortedKernels<Epilogue> {
     pub(super) totals: Option<Kernel<Runs, Totals, Epilogue>>,
 }
 
+/// The kernels that need no sorted index.
+pub(super) struct UnsortedKernels {
+    pub(super) buckets: Kernel<Buckets, Rows, Table>,
+    pub(super) distinct: Kernel<Distinct, Rows, Table>,
+    pub(super) winners: Option<Kernel<Winners, Rows, Table>>,
+}
+
 /// The kernels for one fold and one type. A thread takes one element, or else one vector.
 pub(super) struct Kernels {
     /// The size of the element that they see.
@@ -37,8 +45,8 @@ pub(super) struct Kernels {
     /// The size of the type that they add in.
     pub(super) total_bytes: usize,
     pub(super) scan: Kernel<Scan, Rows, Table>,
-    pub(super) distinct: Kernel<Distinct, Rows, Table>,
-    pub(super) distinct_vectors: Option<Kernel<Distinct, Rows, Table>>,
+    pub(super) elements: UnsortedKernels,
+    pub(super) vectors: Option<UnsortedKernels>,
     pub(super) table: SortedKernels<Table>,
     pub(super) sparse: Option<SortedKernels<Sparse>>,
 }
@@ -46,6 +54,12 @@ pub(super) struct Kernels {
 /// `Some` of the value if the kernels of this fold and type include that kind.
 macro_rules! if_built {
     (runs of LAST, $value:expr) => {
+        None
+    };
+    (winners of SUM, $value:expr) => {
+        None
+    };
+    (winners of EXTREME, $value:expr) => {
         None
     };
     (sparse of EXTREME, $value:expr) => {
@@ -88,6 +102,16 @@ macro_rules! sorted {
     };
 }
 
+macro_rules! unsorted {
+    ($fold:ident $type:ident $loader:ident) => {
+        paste!(UnsortedKernels {
+            buckets: named::[<COMBINE_ $fold _ $type _ $loader _BUCKETS_TABLE>],
+            distinct: named::[<COMBINE_ $fold _ $type _ $loader _DISTINCT_TABLE>],
+            winners: if_built!(winners of $fold, named::[<COMBINE_ $fold _ $type _ $loader _WINNERS_TABLE>]),
+        })
+    };
+}
+
 /// `$set` is `elements`, `vectors` or `words`, as in the `.cu` file.
 macro_rules! kernels {
     ($fold:ident $type:ident $set:ident) => {{
@@ -95,9 +119,8 @@ macro_rules! kernels {
             element_bytes: named::[<COMBINE_ $fold _ $type _ELEMENT_BYTES>] as usize,
             total_bytes: named::[<COMBINE_ $fold _ $type _TOTAL_BYTES>] as usize,
             scan: named::[<COMBINE_ $fold _ $type _ROWS_SCAN_TABLE>],
-            distinct: named::[<COMBINE_ $fold _ $type _ROWS_DISTINCT_TABLE>],
-            distinct_vectors:
-                if_built!(vectors of $set, named::[<COMBINE_ $fold _ $type _VECTORS_DISTINCT_TABLE>]),
+            elements: unsorted!($fold $type ROWS),
+            vectors: if_built!(vectors of $set, unsorted!($fold $type VECTORS)),
             table: sorted!($fold $type $set TABLE),
             sparse: if_built!(sparse of $fold, sorted!($fold $type $set SPARSE)),
         });

@@ -1,24 +1,40 @@
 //! Combining rows on a GPU: which parts a call is made of.
 
+mod buckets;
 mod call;
 mod kernels;
+mod path;
 mod sorted;
+#[cfg(test)]
+mod tests;
 mod unsorted;
 
 use scull_memory::Queue;
 use scull_phi::{DeviceContext, Error, Launch, Result};
 use scull_platform::backend::Pattern;
 
+use self::buckets::BucketCall;
 use self::call::Call;
 use self::kernels::Kernels;
+use self::path::Path;
 use self::sorted::SortedCall;
 use super::{CombineArgs, Target};
-use crate::index::cuda::Index;
+use crate::copy::cuda::prefill;
+use crate::index::cuda::{Index, WinnersArgs};
 use crate::support::bindings::epilogue::{Sparse, Table};
 use crate::support::bindings::loader::Rows;
 use crate::support::cuda::Unit;
 
 pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<()> {
+    kernel_with(context, args, path::choose)
+}
+
+/// `choose` gives a path that [serves](Path::serves) the call.
+fn kernel_with(
+    context: &DeviceContext,
+    args: CombineArgs<'_>,
+    choose: impl Fn(&Call<'_>) -> Path,
+) -> Result<()> {
     let arithmetic = args.arithmetic()?;
     let CombineArgs { selection, values, fold, includes_table, target, .. } = args;
     let row_bytes = selection.inner * values.dtype().size();
@@ -26,19 +42,21 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     let mut launch = context.launch(selection.op)?;
     let index = Index::of(&mut launch, &selection)?;
     let values = Rows { values: launch.read(values) };
+    let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
+    let is_fresh = matches!(target, Target::Fresh { .. });
     let call = |base: u64, out: u64| {
         let unit = Unit::widest(row_bytes, &[values.values, base, out]);
         let kernels = Kernels::of(arithmetic, unit);
-        let takes_vectors = unit == Unit::Vector && kernels.table.vectors.is_some();
-        Call { selection, kernels, fold, row_bytes, takes_vectors }
+        let takes_vectors = unit == Unit::Vector && kernels.vectors.is_some();
+        Call { selection, kernels, fold, row_bytes, takes_vectors, is_fresh, multiprocessors }
     };
-    let (base, out, is_in_place) = match target {
+    let (base, out) = match target {
         Target::Fresh { base, out } => {
-            (base.map_or(0, |base| launch.read(base)), launch.write(out), false)
+            (base.map_or(0, |base| launch.read(base)), launch.write(out))
         }
         Target::InPlace(table) => {
             let table = launch.update(table);
-            (table, table, true)
+            (table, table)
         }
         Target::Sparse { rows, count, out } => {
             let [rows, count, out] = [rows, count, out].map(|part| launch.write(part));
@@ -49,9 +67,9 @@ pub(super) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
         }
     };
     let table =
-        Table { base, out, includes_table: includes_table.into(), is_in_place: is_in_place.into() };
+        Table { base, out, includes_table: includes_table.into(), is_in_place: (!is_fresh).into() };
     // SAFETY: the same.
-    unsafe { into_table(launch, &call(base, out), index, values, table) }
+    unsafe { into_table(launch, &call(base, out), index, values, table, choose) }
 }
 
 /// # Safety
@@ -62,22 +80,19 @@ unsafe fn into_table<'a>(
     index: Index,
     values: Rows,
     table: Table,
+    choose: impl Fn(&Call<'_>) -> Path,
 ) -> Result<()> {
-    let (selection, is_fresh) = (&call.selection, table.is_in_place == 0);
+    let (selection, is_fresh) = (&call.selection, call.is_fresh);
     // Writes a fresh table as it would be with no contribution at all.
     let prefill = |queue: &mut Queue<'_>| {
-        let bytes = selection.outer * selection.rule.rows() * call.row_bytes;
+        let bytes = if is_fresh { call.table_bytes() } else { 0 };
+        // The sink may need memory, and so comes before the first write.
+        queue.fault_sink()?;
         // SAFETY: only the submissions below call this, and both tables have that size.
-        unsafe {
-            match table.base {
-                _ if !is_fresh => Ok(()),
-                0 => queue.fill(table.out, Pattern::U8(0), bytes),
-                base => queue.copy_on_device(table.out, base, bytes),
-            }
-        }
+        unsafe { prefill(queue, table.base, table.out, bytes) }
     };
-    // SAFETY: the caller vouches for the tensors, and each path writes all of a fresh table: the
-    // scan by itself, and the others with the prefill or the launch for untouched rows.
+    // SAFETY: the caller vouches for the tensors, and each path writes all of a fresh table, by
+    // itself or with the prefill.
     unsafe {
         if selection.count == 0 {
             return launch.submit(prefill);
@@ -85,27 +100,38 @@ unsafe fn into_table<'a>(
         if selection.table_len() == 0 {
             return launch.submit(|queue| index.check(selection.op, queue));
         }
-        if call.can_scan() {
-            return launch.submit(|queue| call.scan(queue, index, values, table));
-        }
-        if call.is_distinct() {
-            return launch.submit(|queue| {
+        match choose(call) {
+            Path::Scan => launch.submit(|queue| call.scan(queue, index, values, table)),
+            Path::Distinct => launch.submit(|queue| {
                 prefill(queue)?;
                 call.fold_distinct(queue, index, values, table)
-            });
-        }
-        // Narrow rows share their sectors of memory, so to write only some would save nothing.
-        let unwritten = (is_fresh && call.takes_vectors).then_some(table);
-        let kernels = &call.kernels.table;
-        let sorted = SortedCall::new(&mut launch, call, index, kernels, table, unwritten)?;
-        launch.submit(|queue| {
-            // The sink may need memory, and so comes before the first write.
-            queue.fault_sink()?;
-            if unwritten.is_none() {
-                prefill(queue)?;
+            }),
+            path @ (Path::Buckets | Path::Partitioned) => {
+                let buckets = BucketCall::new(&mut launch, call, index, path == Path::Partitioned)?;
+                launch.submit(|queue| {
+                    if !buckets.fills_table() {
+                        prefill(queue)?;
+                    }
+                    buckets.run(queue, values, table)
+                })
             }
-            sorted.run(queue, values)
-        })
+            Path::Winners => {
+                let winners = WinnersArgs::new(&mut launch, index)?;
+                launch.submit(|queue| call.write_winners(queue, winners, values, table))
+            }
+            Path::Sorted => {
+                // Narrow rows share their sectors of memory, so to write only some saves nothing.
+                let unwritten = (is_fresh && call.takes_vectors).then_some(table);
+                let kernels = &call.kernels.table;
+                let sorted = SortedCall::new(&mut launch, call, index, kernels, table, unwritten)?;
+                launch.submit(|queue| {
+                    if unwritten.is_none() {
+                        prefill(queue)?;
+                    }
+                    sorted.run(queue, values)
+                })
+            }
+        }
     }
 }
 

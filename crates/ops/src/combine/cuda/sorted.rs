@@ -84,10 +84,8 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
         }
     }
 
-    /// A grid for `items`, with at most `each` blocks for a multiprocessor.
-    fn grid(&self, queue: &Queue<'_>, items: usize, each: usize) -> Result<LaunchConfig> {
-        let most = each * queue.device().info()?.multiprocessors() as usize;
-        Ok(self.call.grid(self.call.blocks(items, most))?.with_early_start(true))
+    fn grid(&self, items: usize, each: usize) -> Result<LaunchConfig> {
+        Ok(self.call.looping_grid(items, each)?.with_early_start(true))
     }
 
     /// The runs of the first level, and the short segments beside them.
@@ -103,9 +101,12 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
         let Self { call, sorted, totals, epilogue, .. } = *self;
         let (packs, sink) = (call.packs(), queue.fault_sink()?);
         let runs = kernels.runs.filter(|_| self.levels[0].runs > 0);
+        // With no sort to wait for, the first launch must not overtake one that fills the table.
+        let is_sorting = self.sort.is_some();
         if let Some(kernel) = runs {
             let segments = Runs { sorted, totals, level: 0, wait: self.wait(true) };
-            let config = self.grid(queue, self.levels[0].runs * packs, RUN_BLOCKS)?;
+            let config =
+                self.grid(self.levels[0].runs * packs, RUN_BLOCKS)?.with_early_start(is_sorting);
             let arguments = call.arguments(packs, segments, loader, epilogue);
             // SAFETY: the caller vouches for the memory, and the kernel waits for the sort.
             unsafe { queue.launch_typed(kernel, config, arguments) }?;
@@ -114,7 +115,8 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
         let segments = ShortSegments { sorted, sink, wait, ..Zeroable::zeroed() };
         // A sparse result lists its rows even if they have no columns.
         let items = call.selection.count.min(call.selection.rule.rows()) * packs.max(1);
-        let config = self.grid(queue, items, SEGMENT_BLOCKS)?;
+        let config =
+            self.grid(items, SEGMENT_BLOCKS)?.with_early_start(is_sorting || runs.is_some());
         let arguments = call.arguments(packs, segments, loader, epilogue);
         // SAFETY: the same, and it shares no row with the runs.
         unsafe { queue.launch_typed(kernels.short, config, arguments) }
@@ -132,7 +134,7 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
             let loader = Totals { totals };
             totals += bytes(call, below) as u64;
             let segments = Runs { sorted, totals, level, wait: self.wait(false) };
-            let config = self.grid(queue, this.runs * packs, RUN_BLOCKS)?;
+            let config = self.grid(this.runs * packs, RUN_BLOCKS)?;
             let arguments = call.arguments(packs, segments, loader, epilogue);
             // SAFETY: `new` made room for each level, which waits before it reads the one below.
             unsafe { queue.launch_typed(kernel, config, arguments) }?;

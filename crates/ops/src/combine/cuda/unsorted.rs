@@ -1,34 +1,20 @@
-//! The segments that need no sort, and so take one launch.
+//! The segments that need no sort at all.
 
 use scull_memory::Queue;
-use scull_phi::Result;
+use scull_phi::{Error, Result};
 
 use super::call::{Call, SEGMENT_BLOCKS};
-use crate::index::RUN;
-use crate::index::cuda::Index;
+use crate::index::cuda::{Index, WinnersArgs};
 use crate::support::bindings::epilogue::Table;
 use crate::support::bindings::loader::Rows;
-use crate::support::bindings::segments::{Distinct, Scan};
+use crate::support::bindings::segments::{Distinct, Scan, Winners};
 use crate::support::cuda::{Divider, blocks_for, grid};
 
-/// Up to this many comparisons of a position with a place, a scan is faster than a sort.
-const MOST_SCAN_WORK: usize = 1 << 25;
-
 impl Call<'_> {
-    /// Whether each element of the table can look through the whole index. That is not empty.
-    pub(super) fn can_scan(&self) -> bool {
-        let count = self.selection.count;
-        count <= RUN && self.selection.table_len() <= MOST_SCAN_WORK / count.next_multiple_of(32)
-    }
-
-    pub(super) fn is_distinct(&self) -> bool {
-        self.selection.is_distinct && self.selection.count == self.selection.index.len()
-    }
-
     /// It writes the untouched rows too.
     ///
     /// # Safety
-    /// The launch of `queue` was given these tensors, and the call [can scan](Self::can_scan).
+    /// The launch of `queue` was given these tensors, and there is at most one run of positions.
     pub(super) unsafe fn scan(
         &self,
         queue: &mut Queue<'_>,
@@ -49,8 +35,7 @@ impl Call<'_> {
     /// It leaves the untouched rows as they are.
     ///
     /// # Safety
-    /// The launch of `queue` was given these tensors, and the index
-    /// [is distinct](Self::is_distinct).
+    /// The launch of `queue` was given these tensors, and the index names no row twice.
     pub(super) unsafe fn fold_distinct(
         &self,
         queue: &mut Queue<'_>,
@@ -58,12 +43,37 @@ impl Call<'_> {
         values: Rows,
         table: Table,
     ) -> Result<()> {
-        let most = SEGMENT_BLOCKS * queue.device().info()?.multiprocessors() as usize;
-        let config = self.grid(self.blocks(self.selection.count * self.packs(), most))?;
-        let vectors = self.kernels.distinct_vectors.filter(|_| self.takes_vectors);
+        let config = self.looping_grid(self.selection.count * self.packs(), SEGMENT_BLOCKS)?;
         let arguments =
             self.arguments(self.packs(), Distinct { rows: index.values }, values, table);
         // SAFETY: the kernel checks each row against the table, and no two threads share one.
-        unsafe { queue.launch_typed(vectors.unwrap_or(self.kernels.distinct), config, arguments) }
+        unsafe { queue.launch_typed(self.unsorted_kernels().distinct, config, arguments) }
+    }
+
+    /// Finds each row's last position, and writes its term. It writes the untouched rows too.
+    ///
+    /// # Safety
+    /// The launch of `queue` was given these tensors, and has the memory of `found`.
+    pub(super) unsafe fn write_winners(
+        &self,
+        queue: &mut Queue<'_>,
+        found: WinnersArgs,
+        values: Rows,
+        table: Table,
+    ) -> Result<()> {
+        let not_last =
+            || Error::invalid_argument(self.selection.op, "only an overwrite has winners");
+        let kernel = self.unsorted_kernels().winners.ok_or_else(not_last)?;
+        let WinnersArgs { index, winners, lowest_bad } = found;
+        let segments = Winners { index, winners, lowest_bad, sink: queue.fault_sink()? };
+        let (rows, count) = (self.selection.rule.rows(), self.selection.count);
+        let units = if table.is_in_place == 0 { rows } else { rows.min(count) };
+        let config = self.grid(blocks_for(units * self.packs()))?.with_early_start(true);
+        let arguments = self.arguments(self.packs(), segments, values, table);
+        // SAFETY: the kernel waits for the winners, and a row has one at most.
+        unsafe {
+            found.run(queue)?;
+            queue.launch_typed(kernel, config, arguments)
+        }
     }
 }

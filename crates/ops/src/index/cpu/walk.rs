@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice_mut};
 use multiversion::multiversion;
 
 use super::Entry;
-use crate::support::cpu::{PAGE, TASK_BYTES, Writer, cut, is_worth_sharing, prefetch};
+use crate::support::cpu::{PAGE, Writer, cut, prefetch, task_bytes};
 
 /// The least that a row or an entry costs, in bytes moved.
 const LEAST_COST: usize = 32;
@@ -60,7 +60,10 @@ impl Walk<'_> {
         let (slabs, rows, columns) = (0..self.outer, 0..self.rows, 0..self.inner);
         let entries = 0..self.entries.len();
         let whole = Part { walk: self, out: table, slabs, rows, columns, entries };
-        if is_worth_sharing(whole.cost()) { whole.share(task) } else { task(whole) }
+        match task_bytes(whole.cost()) {
+            Some(bytes) => whole.share(bytes, task),
+            None => task(whole),
+        }
     }
 }
 
@@ -81,13 +84,13 @@ impl<'a> Part<'a> {
         terms.saturating_mul(self.row_bytes().max(LEAST_COST)).saturating_add(filled)
     }
 
-    fn share(self, task: &(dyn Fn(Part<'_>) + Sync)) {
+    fn share(self, task_bytes: usize, task: &(dyn Fn(Part<'_>) + Sync)) {
         let is_one_row = self.slabs.len() == 1 && self.rows.len() == 1;
-        if self.cost() <= TASK_BYTES || is_one_row && self.row_bytes() <= PAGE {
+        if self.cost() <= task_bytes || is_one_row && self.row_bytes() <= PAGE {
             return task(self);
         }
         let [first, second] = self.split();
-        rayon::join(|| first.share(task), || second.share(task));
+        rayon::join(|| first.share(task_bytes, task), || second.share(task_bytes, task));
     }
 
     fn split(self) -> [Self; 2] {

@@ -1,15 +1,19 @@
 //! An index on a GPU: the host's side of `kernels/index`.
 
+mod deal;
 mod sort;
 mod sorted;
+mod winners;
 
 use bytemuck::Zeroable;
 use scull_memory::Queue;
 use scull_phi::{Launch, Result, Shape, TensorView};
 
+pub(crate) use self::deal::{Deal, Partition};
 pub(super) use self::sort::plan_kernel;
 pub(crate) use self::sort::{Purpose, Sort};
 pub(crate) use self::sorted::{Level, Levels, Sorted, levels};
+pub(crate) use self::winners::WinnersArgs;
 use super::{Rule, Selection, index_type};
 use crate::support::bindings::check_index::{CHECK_INDEX, CheckArgs};
 pub(crate) use crate::support::bindings::index::Index;

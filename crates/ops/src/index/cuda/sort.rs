@@ -8,7 +8,8 @@ use scull_platform::{LaunchConfig, TypedKernel};
 use super::sorted::Parts;
 use super::{Index, Sorted};
 use crate::index::Selection;
-use crate::support::bindings::sort::{self, COUNT_TILE, MOST_DIGIT_BITS, SORT_THREADS, SortArgs};
+use crate::support::bindings::radix::MOST_DIGIT_BITS;
+use crate::support::bindings::sort::{self, COUNT_TILE, SORT_THREADS, SortArgs};
 use crate::support::cuda::{clear, word_at};
 
 /// How one index is sorted, and where the parts of the scratch are.
@@ -94,6 +95,10 @@ impl Sort {
         let dependent =
             |blocks: usize| LaunchConfig::new(blocks as u32, SORT_THREADS).with_early_start(true);
         let multiprocessors = queue.device().info()?.multiprocessors() as usize;
+        let carried = match purpose {
+            Purpose::Plan => 0,
+            Purpose::Combine { carried } => carried.unwrap_or(0),
+        };
         let mut arguments = SortArgs {
             index: self.index,
             sorted,
@@ -101,11 +106,9 @@ impl Sort {
             digit_bits: passes.digit_bits,
             passes: passes.count,
             reports: matches!(purpose, Purpose::Plan).into(),
+            carried,
             // Each pass takes the output of the one before as its input.
-            positions_out: match purpose {
-                Purpose::Plan => 0,
-                Purpose::Combine { carried } => carried.unwrap_or(0),
-            },
+            positions_out: carried,
             sink: queue.fault_sink()?,
             ..SortArgs::zeroed()
         };

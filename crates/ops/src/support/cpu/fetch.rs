@@ -1,6 +1,8 @@
 //! Fetching rows before they are read, since the processor cannot foresee where an index leads.
 
 pub(crate) const CACHE_LINE: usize = 64;
+/// Rows of up to this size in all stay in the caches, so that to fetch them early gains nothing.
+pub(crate) const CACHED_BYTES: usize = 512 << 10;
 /// The rows that a [`Lookahead`] fetches at once.
 const STREAMS: usize = 8;
 /// Further into a row than this, the processor has caught on by itself.

@@ -8,12 +8,12 @@ mod shared;
 mod tasks;
 mod writer;
 
-pub(crate) use fetch::{CACHE_LINE, Lookahead, prefetch, prefetch_row, rows_ahead};
+pub(crate) use fetch::{CACHE_LINE, CACHED_BYTES, Lookahead, prefetch, prefetch_row, rows_ahead};
 pub(crate) use marks::{Marks, MarksScratch};
 pub(crate) use number::{Number, Wide};
 pub(crate) use scratch::Scratch;
 pub(crate) use shared::SharedOutput;
-pub(crate) use tasks::{PAGE, TASK_BYTES, in_tasks, is_worth_sharing};
+pub(crate) use tasks::{PAGE, in_tasks, task_bytes, threads_for};
 pub(crate) use writer::{Writer, cut};
 
 /// Gives the narrowest rows a constant length, so that moving one is a single instruction.

@@ -3,13 +3,26 @@
 use rayon::prelude::*;
 use scull_memory::host_threads;
 
-/// The bytes that one task moves.
-pub(crate) const TASK_BYTES: usize = 512 << 10;
+/// The most bytes that one task moves, and the least that are worth a thread.
+const MOST_TASK_BYTES: usize = 512 << 10;
+const LEAST_TASK_BYTES: usize = 64 << 10;
+/// What one thread moves in the time that it takes to wake the others.
+const WAKE_BYTES: usize = 768 << 10;
 pub(crate) const PAGE: usize = 4096;
 
-/// Little work is done faster than threads are woken.
-pub(crate) fn is_worth_sharing(bytes: usize) -> bool {
-    bytes >= 4 * TASK_BYTES && host_threads() > 1
+/// The threads that should share the work of moving this many bytes.
+pub(crate) fn threads_for(bytes: usize) -> usize {
+    // The first test spares a small call the question to rayon.
+    if bytes < WAKE_BYTES || bytes - bytes / host_threads() < WAKE_BYTES {
+        return 1;
+    }
+    host_threads().min(bytes / LEAST_TASK_BYTES)
+}
+
+/// The size of the tasks that such work is cut into, unless it is best done whole.
+pub(crate) fn task_bytes(bytes: usize) -> Option<usize> {
+    let threads = threads_for(bytes);
+    (threads > 1).then(|| (bytes / (2 * threads)).clamp(LEAST_TASK_BYTES, MOST_TASK_BYTES))
 }
 
 /// Calls `task` with the number of a first row and some rows of `out` from there on. Making a row
@@ -23,9 +36,9 @@ pub(crate) fn in_tasks<T: Send>(
     if out.is_empty() {
         return;
     }
-    if !is_worth_sharing((out.len() / row_len).saturating_mul(row_cost)) {
+    let Some(bytes) = task_bytes((out.len() / row_len).saturating_mul(row_cost)) else {
         return task(0, out);
-    }
-    let rows = TASK_BYTES.div_ceil(row_cost);
+    };
+    let rows = bytes.div_ceil(row_cost);
     out.par_chunks_mut(rows * row_len).enumerate().for_each(|(nth, part)| task(nth * rows, part));
 }

@@ -46,13 +46,18 @@ SCULL_DEVICE LaneMask lower_lanes() {
   return (LaneMask{1} << lane()) - 1;
 }
 
-// Every lane of the warp must call the next six together.
+// Every lane of the warp must call the next seven together.
 SCULL_DEVICE void sync_lanes() {
   __syncwarp();
 }
 
 SCULL_DEVICE LaneMask lanes_where(bool condition) {
   return __ballot_sync(~0u, condition);
+}
+
+// The lanes that have this lane's value. It takes longer the more different values there are.
+SCULL_DEVICE LaneMask lanes_with(u32 value) {
+  return __match_any_sync(~0u, value);
 }
 
 template <typename T>

@@ -1,14 +1,13 @@
 //! One thread's lines of the table. A line is one row of one slab.
 
 use bytemuck::{Zeroable, cast_slice_mut};
-use scull_memory::host_threads;
 
 use super::step::{Lines, fold_block};
 use crate::combine::Fold;
 use crate::combine::cpu::Job;
 use crate::combine::cpu::fold::Rule;
 use crate::index::cpu::{Reader, Untouched, fill};
-use crate::support::cpu::{CACHE_LINE, Number, TASK_BYTES, Writer, is_worth_sharing};
+use crate::support::cpu::{CACHE_LINE, CACHED_BYTES, Number, Writer, threads_for};
 
 /// The positions whose rows are looked up at once.
 pub(super) const BLOCK: usize = 512;
@@ -37,16 +36,14 @@ impl<T: Number> Part<'_, T> {
     pub(super) fn share(&mut self, job: &Job, task: &(dyn Fn(&mut Part<'_, T>) + Sync)) {
         let filled = if job.is_in_place { 0 } else { size_of_val(self.out) };
         let folded = job.outer * job.count * job.row_bytes().max(CACHE_LINE / 4);
+        let threads = threads_for(folded + filled);
         // Every part of a slab reads the whole index, which is most of the work if rows are narrow
-        // and in the cache.
+        // and in the cache. With the narrowest, two parts would only just make up for that.
         let is_slab_costly = job.row_bytes() >= CACHE_LINE
-            || job.inner > 4 && job.rows * job.row_bytes() > TASK_BYTES
+            || (job.inner > 4 || threads > 2) && job.rows * job.row_bytes() > CACHED_BYTES
             || filled > 2 * folded;
-        let bytes = folded + filled;
         let most = if is_slab_costly { job.outer * job.rows } else { job.outer };
-        let parts =
-            if is_worth_sharing(bytes) { host_threads().min(bytes / TASK_BYTES) } else { 1 };
-        self.split(job.inner, parts.min(most), task);
+        self.split(job.inner, threads.min(most), task);
     }
 
     fn split(&mut self, inner: usize, parts: usize, task: &(dyn Fn(&mut Part<'_, T>) + Sync)) {

@@ -7,10 +7,8 @@ use multiversion::multiversion;
 
 use super::part::BLOCK;
 use crate::combine::cpu::fold::Rule;
-use crate::support::cpu::{Number, prefetch_row};
+use crate::support::cpu::{CACHED_BYTES, Number, prefetch_row};
 
-/// Accumulators up to this size stay in the caches, so that to fetch them early would gain nothing.
-const CACHED_BYTES: usize = 512 << 10;
 const ROWS_AHEAD: usize = 12;
 
 /// Some neighbouring rows of one slab.
@@ -46,11 +44,12 @@ pub(super) fn fold_block<T: Number, R: Rule>(
 ) {
     // A constant width leaves a few instructions for each position.
     match lines.inner {
-        1 => fold_in_order::<T, R>(lines, rows, terms, 1),
+        1 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 1),
         2 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 2),
         3 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 3),
         4 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 4),
-        _ => fold_own::<T, R>(lines, rows, terms),
+        1 => fold_own::<T, R>(lines, rows, terms, 1),
+        inner => fold_own::<T, R>(lines, rows, terms, inner),
     }
 }
 
@@ -76,8 +75,13 @@ fn fold_in_order<T: Number, R: Rule>(
 
 /// Which positions are another thread's cannot be foreseen, so it first drops them with no branch.
 #[inline(always)]
-fn fold_own<T: Number, R: Rule>(lines: &mut Lines<'_, T>, rows: &[usize], terms: &[T]) {
-    let Lines { first_row, inner, end_run, .. } = *lines;
+fn fold_own<T: Number, R: Rule>(
+    lines: &mut Lines<'_, T>,
+    rows: &[usize],
+    terms: &[T],
+    inner: usize,
+) {
+    let Lines { first_row, end_run, .. } = *lines;
     let (accumulators, counts) = (&mut *lines.accumulators, &mut *lines.counts);
     let (mut own, mut len, bound) = ([0_u16; BLOCK], 0, accumulators.len() / inner);
     for (position, row) in rows.iter().enumerate() {
