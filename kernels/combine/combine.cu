@@ -104,7 +104,7 @@ SCULL_ELEMENTS(combine_sum_i64, Sum, i64)
 SCULL_VECTORS(combine_sum_f16, Sum, F16)
 SCULL_VECTORS(combine_sum_bf16, Sum, BF16)
 SCULL_WORDS(combine_sum_f32, Sum, float)
-SCULL_ELEMENTS(combine_sum_f64, Sum, double)
+SCULL_VECTORS(combine_sum_f64, Sum, double)
 
 SCULL_WORDS(combine_extreme_i32, Extreme, i32)
 SCULL_ELEMENTS(combine_extreme_i64, Extreme, i64)

@@ -1,5 +1,6 @@
 // out[a, k, b] = table[a, index[k], b]. The blocks check the index as they read it.
 
+#include "take/bands.cuh"
 #include "take/take.cuh"
 
 namespace scull {
@@ -34,5 +35,17 @@ SCULL_TAKE(take_groups_1, u8, 64, args.groups)
 SCULL_TAKE(take_groups_2, u16, 64, args.groups)
 SCULL_TAKE(take_groups_4, u32, 64, args.groups)
 SCULL_TAKE(take_groups_8, u64, 64, args.groups)
+
+struct TakeBandsArgs {
+  Index index;
+  Bands bands;
+  const Vector* table;
+  Vector* out;
+  FaultSink sink;
+};
+
+SCULL_CAPPED_KERNEL(take_bands, 40, TakeBandsArgs) {
+  take_band(args.table, args.index, args.bands, args.out, args.sink);
+}
 
 }  // namespace scull

@@ -78,6 +78,19 @@ pub mod average {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod bands {
+    use super::*;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Bands {
+        pub rows: divider::Divider,
+        pub row_vectors: divider::Divider,
+        pub positions: u32,
+        pub padding_3: [u8; 4],
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod bucket {
     use super::*;
     pub const MOST_HELD: u32 = 2032;
@@ -473,6 +486,18 @@ pub mod combine {
     pub const COMBINE_SUM_F64_TOTALS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_totals_runs_table");
     pub const COMBINE_SUM_F64_TOTAL_BYTES: u32 = 8;
+    pub const COMBINE_SUM_F64_VECTORS_BUCKETS_TABLE: scull_platform::TypedKernel<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_buckets_table");
+    pub const COMBINE_SUM_F64_VECTORS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_distinct_table");
+    pub const COMBINE_SUM_F64_VECTORS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_runs_sparse");
+    pub const COMBINE_SUM_F64_VECTORS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_runs_table");
+    pub const COMBINE_SUM_F64_VECTORS_SHORT_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Sparse>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_short_sparse");
+    pub const COMBINE_SUM_F64_VECTORS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_vectors_short_table");
     pub const COMBINE_SUM_I32_CARRIED_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Carried, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_carried_runs_sparse");
     pub const COMBINE_SUM_I32_CARRIED_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Carried, epilogue::Table>> =
@@ -1075,6 +1100,8 @@ pub mod take {
         scull_platform::TypedKernel::new(&images::TAKE, "take_4");
     pub const TAKE_8: scull_platform::TypedKernel<take::TakeArgs> =
         scull_platform::TypedKernel::new(&images::TAKE, "take_8");
+    pub const TAKE_BANDS: scull_platform::TypedKernel<take::TakeBandsArgs> =
+        scull_platform::TypedKernel::new(&images::TAKE, "take_bands");
     pub const TAKE_GROUPS_1: scull_platform::TypedKernel<take::TakeArgs> =
         scull_platform::TypedKernel::new(&images::TAKE, "take_groups_1");
     pub const TAKE_GROUPS_2: scull_platform::TypedKernel<take::TakeArgs> =
@@ -1094,6 +1121,15 @@ pub mod take {
         pub out_units: u64,
         pub groups: u32,
         pub padding_7: [u8; 4],
+        pub sink: scull_memory::FaultSink,
+    }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct TakeBandsArgs {
+        pub index: index::Index,
+        pub bands: bands::Bands,
+        pub table: u64,
+        pub out: u64,
         pub sink: scull_memory::FaultSink,
     }
     pub const VECTOR_TAKE_TILE: u32 = 256;
@@ -1138,6 +1174,7 @@ const _: () = {
     assert!(size_of::<average::EmaAdvanceArgs>() == 72);
     assert!(size_of::<average::ReadArgs>() == 88);
     assert!(size_of::<average::SumArgs>() == 96);
+    assert!(size_of::<bands::Bands>() == 40);
     assert!(size_of::<buckets::Buckets>() == 336);
     assert!(size_of::<buckets::Slices>() == 64);
     assert!(size_of::<check_index::CheckArgs>() == 144);
@@ -1189,6 +1226,7 @@ const _: () = {
     assert!(size_of::<sorted::Sorted>() == 64);
     assert!(size_of::<take::Slabs>() == 24);
     assert!(size_of::<take::TakeArgs>() == 224);
+    assert!(size_of::<take::TakeBandsArgs>() == 200);
     assert!(size_of::<tile::RowLength>() == 24);
     assert!(size_of::<winners::WinnersArgs>() == 128);
 };

@@ -45,6 +45,7 @@ pub struct DeviceInfo {
     total_memory: usize,
     capability: Capability,
     multiprocessors: u32,
+    l2_cache_bytes: usize,
 }
 
 impl DeviceInfo {
@@ -55,6 +56,7 @@ impl DeviceInfo {
             total_memory,
             capability: Capability::default(),
             multiprocessors: 1,
+            l2_cache_bytes: 0,
         }
     }
 
@@ -68,6 +70,12 @@ impl DeviceInfo {
     #[must_use]
     pub fn with_multiprocessors(self, multiprocessors: u32) -> Self {
         Self { multiprocessors, ..self }
+    }
+
+    /// Sets the size of the L2 cache.
+    #[must_use]
+    pub fn with_l2_cache_bytes(self, l2_cache_bytes: usize) -> Self {
+        Self { l2_cache_bytes, ..self }
     }
 
     /// The product's name.
@@ -88,6 +96,11 @@ impl DeviceInfo {
     /// How many multiprocessors it has.
     pub fn multiprocessors(&self) -> u32 {
         self.multiprocessors
+    }
+
+    /// The size of the cache that its multiprocessors share, or 0 if the backend does not say.
+    pub fn l2_cache_bytes(&self) -> usize {
+        self.l2_cache_bytes
     }
 }
 

@@ -46,7 +46,8 @@ impl CudaDevice {
                 attribute(DeviceAttribute::ComputeCapabilityMajor)?,
                 attribute(DeviceAttribute::ComputeCapabilityMinor)?,
             ))
-            .with_multiprocessors(attribute(DeviceAttribute::MultiprocessorCount)?))
+            .with_multiprocessors(attribute(DeviceAttribute::MultiprocessorCount)?)
+            .with_l2_cache_bytes(attribute(DeviceAttribute::L2CacheSize)? as usize))
     }
 
     pub(super) fn can_access(&self, peer: &Self) -> Result<bool> {

@@ -6,6 +6,7 @@ use crate::code::{self, INVALID_DEVICE, INVALID_VALUE, NO_DEVICE};
 use crate::state::{Out, Outcome, State, require};
 
 pub(crate) const MULTIPROCESSOR_COUNT: u32 = 16;
+const L2_CACHE_SIZE: u32 = 38;
 pub(crate) const CAPABILITY_MAJOR: u32 = 75;
 pub(crate) const CAPABILITY_MINOR: u32 = 76;
 
@@ -75,6 +76,7 @@ impl State {
         let card = &self.machine.cards[device];
         value.set(match attribute {
             MULTIPROCESSOR_COUNT => card.multiprocessors,
+            L2_CACHE_SIZE => 50 << 20,
             CAPABILITY_MAJOR => card.capability.0,
             CAPABILITY_MINOR => card.capability.1,
             _ => return Err(INVALID_VALUE),

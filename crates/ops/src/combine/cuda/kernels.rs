@@ -140,7 +140,7 @@ impl Kernels {
                 Summed::F16 => kernels!(SUM F16 vectors),
                 Summed::BF16 => kernels!(SUM BF16 vectors),
                 Summed::F32 => kernels!(SUM F32 words),
-                Summed::F64 => kernels!(SUM F64 elements),
+                Summed::F64 => kernels!(SUM F64 vectors),
             },
             Arithmetic::Max(ordered) | Arithmetic::Min(ordered) => match ordered {
                 Ordered::I32 => kernels!(EXTREME I32 words),

@@ -15,7 +15,8 @@ fn each_device_is_described_without_making_a_context() {
         let [zero, one] = Platform::gpu().devices() else { panic!("there are two cards") };
         let expected = DeviceInfo::new("Small", 5 << 32)
             .with_capability(Capability::new(8, 6))
-            .with_multiprocessors(28);
+            .with_multiprocessors(28)
+            .with_l2_cache_bytes(50 << 20);
         assert_eq!(*one.info()?, expected);
         assert_eq!(zero.info()?.name(), "Fake GPU");
         assert_eq!(one.to_string(), "cuda:1");

@@ -1,5 +1,9 @@
 //! Taking rows on a GPU: the launch of `kernels/take/take.cu`.
 
+mod bands;
+#[cfg(test)]
+mod tests;
+
 use bytemuck::Zeroable;
 use scull_phi::{DeviceContext, Result};
 
@@ -21,6 +25,11 @@ pub(crate) fn take_tiles(unit: Unit, bytes: usize) -> usize {
 }
 
 pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> {
+    let device = context.require_stream(args.selection.op)?.device();
+    kernel_with(context, args, device.info()?.l2_cache_bytes())
+}
+
+fn kernel_with(context: &DeviceContext, args: TakeArgs<'_>, cache_bytes: usize) -> Result<()> {
     let TakeArgs { selection, table, out } = args;
     let (op, out_bytes, element_bytes) = (selection.op, out.byte_len(), table.dtype().size());
     let mut launch = context.launch(op)?;
@@ -32,6 +41,19 @@ pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> 
     }
     let row_bytes = selection.inner * element_bytes;
     let unit = Unit::widest(row_bytes, &[table, out]);
+    if unit == Unit::Vector
+        && let Some((bands, config)) = bands::choose(&selection, row_bytes, cache_bytes)?
+    {
+        // SAFETY: validation gave the tensors these sizes. Each position is in one block's stretch
+        // and one band, and that block reads the row that it names.
+        return unsafe {
+            launch.submit(|queue| {
+                let sink = queue.fault_sink()?;
+                let arguments = take::TakeBandsArgs { index, bands, table, out, sink };
+                queue.launch_typed(take::TAKE_BANDS, config, arguments)
+            })
+        };
+    }
     let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
     let most_groups =
         (take_tiles(unit, out_bytes) / (FEWEST_BLOCKS * multiprocessors)).min(MOST_GROUPS);
