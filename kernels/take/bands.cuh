@@ -25,7 +25,8 @@ SCULL_DEVICE void take_band(const Vector* table, const Index& index, const Bands
   const u64 first = u64{blockIdx.x} * bands.positions;
   const u32 len = min(index.count - first, u64{bands.positions});
   // A sorted stretch gains nothing from bands. One block takes it all, and the others skip it.
-  const bool is_near = index.row_at(first + len - 1) - index.row_at(first) < kNearRows;
+  const i64 ends[] = {index.fetch(first), index.fetch(first + len - 1)};
+  const bool is_near = index.row_of(ends[1]) - index.row_of(ends[0]) < kNearRows;
   if (is_near && blockIdx.x % gridDim.y != blockIdx.y) return;
 
   if (threadIdx.x == 0) kept = 0;

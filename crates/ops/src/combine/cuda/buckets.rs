@@ -31,12 +31,7 @@ pub(super) struct BucketCall<'a> {
 /// The blocks for each multiprocessor. A second one only slows a call that is all latency.
 pub(super) fn blocks_each(call: &Call<'_>) -> usize {
     let filled = if call.is_fresh { call.table_bytes() } else { 0 };
-    let (count, items) = (call.selection.count, call.selection.outer * call.packs());
-    if call.value_bytes() + filled > 8 << 20 || count > 1 << 16 || count * items > 1 << 18 {
-        2
-    } else {
-        1
-    }
+    if call.value_bytes() + filled > 8 << 20 || call.selection.count > 1 << 16 { 2 } else { 1 }
 }
 
 /// The number of buckets, and the packs of a slice. Each slice sorts its bucket again, but slices
