@@ -19,9 +19,9 @@ fn take(
     kernel: impl FnOnce(TakeArgs<'_>) -> Result<()>,
 ) -> Result<(Option<String>, Vec<u8>)> {
     let random = &mut StdRng::seed_from_u64(seed);
-    let row_bytes = *[128, 160, 512, 1568, 16 << 10].choose(random).unwrap();
-    let rows = random.random_range(2..(4 << 20) / row_bytes);
-    let count = rows + random.random_range(0..300);
+    let row_bytes = *[256, 288, 512, 1568, 16 << 10].choose(random).unwrap();
+    let rows = random.random_range(2..(1 << 20) / row_bytes);
+    let count = 4 * rows + random.random_range(0..300);
     let mut index: Vec<i64> =
         (0..count).map(|_| random.random_range(-(rows as i64)..rows as i64)).collect();
     let sorted = *[0, count / 2, count].choose(random).unwrap();
