@@ -12,6 +12,9 @@ use crate::support::cpu::{CACHE_LINE, CACHED_BYTES, Number, Writer, threads_for}
 /// The positions whose rows are looked up at once.
 pub(super) const BLOCK: usize = 512;
 
+/// The counts that are looked at together.
+const GROUP: usize = u64::BITS as usize;
+
 /// What all parts fold.
 pub(super) struct Pass<'a, T: Number> {
     pub(super) job: Job,
@@ -128,12 +131,18 @@ impl<T: Number> Part<'_, T> {
 
     /// Turns the total of each line that has a count into its result.
     pub(super) fn finish(&mut self, job: &Job) {
-        const GROUP: usize = u64::BITS as usize;
+        // A constant width leaves a few instructions for each line.
+        match job.inner {
+            1 => self.finish_named(&Job { inner: 1, ..*job }),
+            _ => self.finish_named(job),
+        }
+    }
+
+    #[inline(always)]
+    fn finish_named(&mut self, job: &Job) {
         for first in (0..self.counts.len()).step_by(GROUP) {
             // As bits, since a branch on each count could not be foreseen.
-            let counts = self.counts[first..].iter().take(GROUP).enumerate();
-            let mut named =
-                counts.fold(0, |bits, (nth, &count)| bits | u64::from(count > 0) << nth);
+            let mut named = non_zero_bits(&self.counts[first..]);
             while named != 0 {
                 let line = first + named.trailing_zeros() as usize;
                 self.finish_line(job, line, self.counts[line].into());
@@ -154,4 +163,17 @@ impl<T: Number> Part<'_, T> {
             results.for_each(|(result, &total)| *result = T::narrow(total));
         }
     }
+}
+
+/// A bit for each of the first [`GROUP`] counts, which is set unless the count is zero.
+#[inline(always)]
+fn non_zero_bits(counts: &[u8]) -> u64 {
+    // A product with this moves the lowest bit of each byte into the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let Some(group) = counts.first_chunk::<GROUP>() else {
+        return counts.iter().rfold(0, |bits, &count| bits << 1 | u64::from(count > 0));
+    };
+    let flags = group.map(|count| count.min(1));
+    let words = flags.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    words.rfold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
 }
