@@ -137,13 +137,15 @@ impl Allocation {
 impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
-        let mut uses = std::mem::take(self.uses.get_mut());
-        self.writer.add_reads_to(&mut uses);
+        let uses = self.uses.get_mut();
+        self.writer.add_reads_to(uses);
         let points = match self.loan.take() {
-            None => Some(uses.into_sync_points()),
-            Some(loan) => loan.end(&self.place, uses.into_sync_points(), self.block.is_some()),
+            None => Some(uses.take_sync_points()),
+            Some(loan) => loan.end(&self.place, uses.take_sync_points(), self.block.is_some()),
         };
-        if let Some((mut block, points)) = self.block.take().zip(points) {
+        if let Some(points) = points
+            && let Some(mut block) = self.block.take()
+        {
             block.pending = points;
             cache_of(&self.place).free(block, self.bytes);
         }

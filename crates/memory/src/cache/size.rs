@@ -12,6 +12,8 @@ const MOST_SEGMENT_RATIO: usize = 12;
 
 /// Each tier has segments of its own, so that a small block cannot pin or divide a large one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+// A whole word: an `Option<Block>` moves the padding after a byte in pieces that stall the loads.
+#[repr(usize)]
 pub(super) enum Tier {
     Small,
     Medium,

@@ -58,11 +58,11 @@ impl Uses {
         self.host_writers > 0 || (writes && self.host_readers > 0)
     }
 
-    pub(crate) fn into_sync_points(self) -> SyncPoints {
-        let mut points = self.reads;
-        if let Some(write) = self.write {
-            points.insert(write);
+    #[inline]
+    pub(crate) fn take_sync_points(&mut self) -> SyncPoints {
+        if let Some(write) = self.write.take() {
+            self.reads.insert(write);
         }
-        points
+        std::mem::take(&mut self.reads)
     }
 }
