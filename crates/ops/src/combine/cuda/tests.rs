@@ -28,10 +28,12 @@ fn check(gpu: &DeviceContext, case: &Case, is_captured: bool) -> Result<()> {
             if !is_captured {
                 return kernel_with(gpu, args, choose);
             }
-            // A second replay finds the scratch memory as the first left it.
-            let replays = if matches!(args.target, Target::InPlace(_)) { 1 } else { 2 };
+            let is_repeatable = !matches!(args.target, Target::InPlace(_));
             let (graph, ()) = gpu.capture(|capturing| kernel_with(capturing, args, choose))?;
-            (0..replays).fold(Ok(()), |_, _| gpu.replay(&graph).and(gpu.synchronize()))
+            let replay = || gpu.replay(&graph).and(gpu.synchronize());
+            let first = replay();
+            // A second replay finds the scratch memory as the first left it, even after an error.
+            if is_repeatable { replay() } else { first }
         })?;
         assert_eq!(got.0, expected.0, "{:?} for {case:?}", taken.get());
         assert!(got.1 == expected.1, "the bits of {:?} differ for {case:?}", taken.get());
