@@ -53,9 +53,10 @@ fn no_image_is_an_error_that_names_both_sides(
     }
 }
 
+/// That leaves room for the sources in a package of 10 MB.
 #[test]
-fn the_committed_set_is_under_4_mb() {
+fn the_committed_set_is_under_8_mb() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/cubins")).unwrap();
     let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
-    assert!((1..4_000_000).contains(&bytes), "{bytes} bytes");
+    assert!((1..8_000_000).contains(&bytes), "{bytes} bytes");
 }
