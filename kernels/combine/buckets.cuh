@@ -133,13 +133,15 @@ SCULL_DEVICE void fold_in_team(Acc& acc, const Rows& loader, const Column& colum
     if (any_lane(left < int{kTeamBatch})) {
 #pragma unroll
       for (int k = 0; k < int{kTeamBatch}; ++k) {
-        const Wide term = widen(term_at(k < left ? own[k].position : 0));
+        const Wide term = Acc::scaled(widen(term_at(k < left ? own[k].position : 0)), loader.scale);
         terms[k] = k < left ? term : nothing;
       }
     } else {
       // A long run is bound by its instructions, and this halves them.
 #pragma unroll
-      for (u32 k = 0; k < kTeamBatch; ++k) terms[k] = widen(term_at(own[k].position));
+      for (u32 k = 0; k < kTeamBatch; ++k) {
+        terms[k] = Acc::scaled(widen(term_at(own[k].position)), loader.scale);
+      }
     }
     u32 turn = 0;
 #pragma unroll 1

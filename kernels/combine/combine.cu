@@ -8,6 +8,7 @@
 // untouched rows come last, so that they are written beside those.
 
 #include "combine/buckets.cuh"
+#include "combine/groups.cuh"
 #include "combine/segments.cuh"
 #include "copy/copy.cuh"
 
@@ -76,14 +77,21 @@ SCULL_KERNEL(combine_untouched, kRowThreads, UntouchedArgs) {
   using loader##_acc = Accumulator<Rule, T, kCount>;  \
   SCULL_SHORT_##Rule(loader, Loader) SCULL_RUNS_##Rule(loader, Loader)
 
+#define SCULL_GROUPS(loader)                                                             \
+  using loader##_groups_table_args = Combine<OwnGroups, Rows, Table>;                    \
+  SCULL_DENSE_KERNEL(loader##_groups_table, kGroupThreads, 16, loader##_groups_table_args) { \
+    combine<loader##_acc>(args);                                                         \
+  }
+
 // Every type has these, with one element to a thread. The host sizes rows and totals by the two
 // constants.
-#define SCULL_ELEMENTS(name, Rule, T)                                                  \
-  [[maybe_unused]] constexpr u32 name##_element_bytes = sizeof(T);                     \
-  [[maybe_unused]] constexpr u32 name##_total_bytes = sizeof(Wide<T>);                 \
-  using name##_totals_acc = Accumulator<Rule, T, 1>;                                   \
-  SCULL_RUNS_##Rule(name##_totals, Totals) SCULL_SORTED(name##_rows, Rows, Rule, T, 1) \
-      SCULL_UNSORTED(name##_rows, Rule) SCULL_CHOICE(name##_rows, Rows, scan, Scan, table, Table)
+#define SCULL_ELEMENTS(name, Rule, T)                                                             \
+  [[maybe_unused]] constexpr u32 name##_element_bytes = sizeof(T);                                \
+  [[maybe_unused]] constexpr u32 name##_total_bytes = sizeof(Wide<T>);                            \
+  using name##_totals_acc = Accumulator<Rule, T, 1>;                                              \
+  SCULL_RUNS_##Rule(name##_totals, Totals) SCULL_SORTED(name##_rows, Rows, Rule, T, 1)            \
+      SCULL_UNSORTED(name##_rows, Rule) SCULL_CHOICE(name##_rows, Rows, scan, Scan, table, Table) \
+          SCULL_GROUPS(name##_rows)
 
 // The common types also have one vector to a thread.
 #define SCULL_VECTORS(name, Rule, T)                              \

@@ -13,6 +13,7 @@ enum class Fold : u32 { kSum, kMean, kMax, kMin, kLast };
 
 // A rule has:
 //   identity<Acc>(fold, from_zero)    a start that leaves the first term as it is; or +0 for a sum
+//   scaled(term, scale)               what a value counts as
 //   next(fold, held, term)            the two as one
 //   finish(fold, total, terms)        the result
 
@@ -24,6 +25,15 @@ struct Sum {
       return from_zero ? Acc{0} : -Acc{0};
     } else {
       return {};
+    }
+  }
+
+  template <typename Acc>
+  static SCULL_DEVICE Acc scaled(Acc term, u64 scale) {
+    if constexpr (std::is_floating_point_v<Acc>) {
+      return term * from_low_bits<Acc>(scale);
+    } else {
+      return static_cast<Acc>(term * scale);
     }
   }
 
@@ -47,8 +57,15 @@ struct Sum {
   }
 };
 
+struct Unscaled {
+  template <typename Acc>
+  static SCULL_DEVICE Acc scaled(Acc term, u64) {
+    return term;
+  }
+};
+
 // kMax and kMin.
-struct Extreme {
+struct Extreme : Unscaled {
   template <typename Acc>
   static SCULL_DEVICE Acc identity(Fold fold, bool) {
     using Limits = cuda::std::numeric_limits<Acc>;
@@ -71,7 +88,7 @@ struct Extreme {
 };
 
 // kLast. It runs on integers, so that no bit of a float can change.
-struct Last {
+struct Last : Unscaled {
   template <typename Acc>
   static SCULL_DEVICE Acc identity(Fold, bool) {
     return {};
@@ -109,15 +126,20 @@ struct Accumulator {
     for (u32 k = 0; k < kCount; ++k) total.item[k] = widen(start.item[k]);
   }
 
-  // Takes the first `len` of `terms`, in order. Each has the bits of `kCount` of `From`.
-  template <typename From, typename Term, u32 kBatch>
-  SCULL_DEVICE void take(const Term (&terms)[kBatch], u32 len) {
+  static SCULL_DEVICE Acc scaled(Acc term, u64 scale) { return Rule::scaled(term, scale); }
+
+  // Takes the first `len` of `terms`, in order. Each has the bits of `kCount` of `From`. Values
+  // come with their scale, and totals with none.
+  template <typename From, typename Term, u32 kBatch, typename... Scale>
+  SCULL_DEVICE void take(const Term (&terms)[kBatch], u32 len, Scale... scale) {
 #pragma unroll
     for (u32 term = 0; term < kBatch && term < len; ++term) {
       const auto pack = cuda::std::bit_cast<Pack<From, kCount>>(terms[term]);
 #pragma unroll
       for (u32 k = 0; k < kCount; ++k) {
-        total.item[k] = Rule::template next<Acc>(fold, total.item[k], widen(pack.item[k]));
+        Acc wide = widen(pack.item[k]);
+        if constexpr (sizeof...(scale) > 0) wide = scaled(wide, scale...);
+        total.item[k] = Rule::template next<Acc>(fold, total.item[k], wide);
       }
     }
   }

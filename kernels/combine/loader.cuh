@@ -6,10 +6,12 @@
 namespace scull {
 
 // A loader has `terms<Packed>(column)`, which gives a function from a position to its term's bits.
+// A sum multiplies each term by the loader's `scale`, which is of the type that it adds in.
 
 // The position's row of the values.
 struct Rows {
   const void* values;
+  u64 scale;
 
   template <typename Packed>
   SCULL_DEVICE auto terms(const Column& column) const {
@@ -41,7 +43,9 @@ struct Rows {
 };
 
 // Rows of four bytes, which the sort has moved in place of their positions.
-struct alignas(8) Carried {
+struct Carried {
+  u64 scale;
+
   template <typename Packed>
   SCULL_DEVICE auto terms(const Column&) const {
     return [](u32 bits) { return cuda::std::bit_cast<Packed>(bits); };
@@ -69,7 +73,7 @@ SCULL_DEVICE void fold_terms(Acc& acc, const Loader& loader, const Column& colum
     for (u32 k = 0; k < kBatch; ++k) {
       if (kBatch + k < len) positions[k] = sorted[k * kStride];
     }
-    acc.template take<typename Acc::Element>(terms, len);
+    acc.template take<typename Acc::Element>(terms, len, loader.scale);
   }
 }
 
@@ -116,7 +120,7 @@ SCULL_DEVICE void fold_run(Acc& acc, const Carried& loader, const Column& column
     }
 #pragma unroll
     for (int k = 0; k < int{kBatch}; ++k) {
-      if (k < left) acc.template take<typename Acc::Element>(batch[k].item, kWords);
+      if (k < left) acc.template take<typename Acc::Element>(batch[k].item, kWords, loader.scale);
     }
   }
   if (const u32 tail = (len - head) % kWords) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "scull/fault.cuh"
+#include "support/divider.cuh"
 
 namespace scull {
 
@@ -20,6 +21,18 @@ SCULL_DEVICE void report_bad_value(const BadValue& bad, const FaultSink& sink) {
   if (claim.try_win()) claim.report(Fault::kBadIndex, bad.position, bad.value, bad.bound);
 }
 
+// For an index [groups, count, columns] into rows [groups, length, columns]. A value moves along
+// the middle axis, and its position says the rest. There are under 2^32 positions.
+struct Groups {
+  Divider positions;  // of each group; by 0 if the index is not of this kind
+  Divider columns;
+
+  SCULL_DEVICE u64 row(u32 position, u64 coordinate, u64 length) const {
+    const u64 group = positions.divide_narrow(position).x;
+    return (group * length + coordinate) * u32(columns.by) + columns.divide_narrow(position).y;
+  }
+};
+
 // `count` positions, each a tuple of `depth` values. Rows are numbered over the tuple's axes.
 struct Index {
   const void* values;
@@ -27,14 +40,18 @@ struct Index {
   u64 rows;
   i64 skip;  // a value that names no row, if `skips`
   u32 depth;
-  bool is_wide;  // i64 values, not i32
-  bool wraps;    // a negative value counts from the end
+  u32 sign_bits;  // all ones for i32 values, and 0 for u32
+  bool is_plain;  // each position is one value, which is its row
+  bool is_wide;   // i64 values
+  bool wraps;     // a negative value counts from the end
   bool skips;
   u64 axes[kMaxRank];
+  Groups groups;
+  u64 repeats;  // the caller's positions that each stands for
 
   SCULL_DEVICE i64 value(u64 at) const {
-    return is_wide ? load_constant(static_cast<const i64*>(values) + at)
-                   : load_constant(static_cast<const i32*>(values) + at);
+    if (is_wide) return load_constant(static_cast<const i64*>(values) + at);
+    return load_constant(static_cast<const i32*>(values) + at) & (u64{sign_bits} << 32 | ~0u);
   }
 
   SCULL_DEVICE u64 on_axis(i64 value, u64 length) const {
@@ -45,7 +62,7 @@ struct Index {
 
   // The two halves of row_at, so that a thread can have several fetches in flight.
   SCULL_DEVICE i64 fetch(u64 position) const {
-    if (depth == 1) return value(position);
+    if (is_plain) return value(position);
     u64 row = 0;
 #pragma unroll 1
     for (u32 axis = 0; axis < depth; ++axis) {
@@ -53,7 +70,7 @@ struct Index {
       if (coordinate == kBadRow) return INT64_MAX;
       row = row * axes[axis] + coordinate;
     }
-    return row;
+    return groups.positions.by == 0 ? row : groups.row(position, row, axes[0]);
   }
 
   SCULL_DEVICE u64 row_of(i64 fetched) const { return on_axis(fetched, rows); }
@@ -65,7 +82,7 @@ struct Index {
     const u64 tuple = position * depth;
     u32 axis = 0;
     while (on_axis(value(tuple + axis), axes[axis]) != kBadRow) ++axis;
-    return {tuple + axis, value(tuple + axis), axes[axis]};
+    return {(tuple + axis) * repeats, value(tuple + axis), axes[axis]};
   }
 
   // For the one thread that knows the lowest bad position.

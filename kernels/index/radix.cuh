@@ -32,8 +32,8 @@ SCULL_DEVICE u32 read_batch(const Index& index, u32 first, u32* keys) {
     }
     return most < index.rows;
   };
-  if (index.depth == 1 && (index.is_wide ? read_plain(static_cast<const i64*>(index.values))
-                                         : read_plain(static_cast<const i32*>(index.values)))) {
+  if (index.is_plain && (index.is_wide ? read_plain(static_cast<const i64*>(index.values))
+                                       : read_plain(static_cast<const i32*>(index.values)))) {
     return kNoKey;
   }
   u32 lowest_bad = kNoKey;

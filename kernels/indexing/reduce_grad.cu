@@ -1,4 +1,4 @@
-// The gradients of a mean, a maximum and a minimum. The op's module in Rust has the
+// The gradients of a reduction over rows. The op's module in Rust has the
 // rules. The atomics here count and compare, so their order does not show.
 
 #include "index/index.cuh"
@@ -7,6 +7,9 @@
 
 namespace scull {
 
+// Which of a row's terms get its gradient.
+enum class Heirs : u32 { kAll, kAllInShares, kFirstThatTies, kLast };
+
 struct ReduceGradArgs {
   Index index;
   Divider inner;
@@ -14,6 +17,7 @@ struct ReduceGradArgs {
   Divider rows;
   u64 values_len;
   u64 table_len;
+  // These three are read only if terms are compared.
   const void* x;
   const void* values;
   const void* out;
@@ -21,9 +25,10 @@ struct ReduceGradArgs {
   void* x_grad;
   void* values_grad;
   // Both start as zeros.
-  u32* terms;  // for each row, the positions that name it
-  // For each element, the complement of the first position that ties. It is null for a mean.
+  u32* terms;  // for each row, how many positions name it, or one more than the last that does
+  // For each element, the complement of the first position that ties. It may be null.
   u32* winners;
+  Heirs heirs;
   u32 includes_table;
   u32 is_tally;  // the first of the two launches
 };
@@ -37,6 +42,7 @@ SCULL_DEVICE void reduce_grad(const ReduceGradArgs& args) {
   };
   const auto x_wins = [&](u64 at) { return args.includes_table && ties(read(args.x, at), at); };
   const auto share = [&](u64 at, u64 row) {
+    if (args.heirs != Heirs::kAllInShares) return read(args.out_grad, at);
     const auto terms = static_cast<Wide<T>>(args.terms[row] + args.includes_table);
     return narrow<T>(widen(read(args.out_grad, at)) / terms);
   };
@@ -51,10 +57,13 @@ SCULL_DEVICE void reduce_grad(const ReduceGradArgs& args) {
     T grad{};
     if (row >= args.index.rows) {
     } else if (args.is_tally) {
-      if (slab == 0 && column == 0) atomicAdd(args.terms + row, 1);
+      if (slab == 0 && column == 0) {
+        args.heirs == Heirs::kLast ? atomicMax(args.terms + row, ~mark + 1)
+                                   : atomicAdd(args.terms + row, 1);
+      }
       if (args.winners && ties(read(args.values, item), at)) atomicMax(args.winners + at, mark);
     } else if (!args.winners) {
-      grad = share(at, row);
+      if (args.heirs != Heirs::kLast || args.terms[row] == position + 1) grad = share(at, row);
     } else if (args.winners[at] == mark && !x_wins(at)) {
       grad = read(args.out_grad, at);
     }

@@ -1,6 +1,7 @@
 // Element types, and the types that they are added in.
 #pragma once
 
+#include <cuda/std/bit>
 #include <type_traits>
 
 #include "scull/platform.cuh"
@@ -49,6 +50,12 @@ SCULL_DEVICE T narrow(Wide<T> value) {
 template <typename T>
 using Bits = std::conditional_t<(sizeof(T) > 2), std::conditional_t<sizeof(T) == 8, u64, u32>,
                                 std::conditional_t<sizeof(T) == 2, u16, u8>>;
+
+// A number that the host has put in the low bytes of a word.
+template <typename T>
+SCULL_DEVICE T from_low_bits(u64 bits) {
+  return cuda::std::bit_cast<T>(static_cast<Bits<T>>(bits));
+}
 
 // Elements that are loaded and stored together.
 template <typename T, u32 kCount>

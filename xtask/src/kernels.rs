@@ -44,10 +44,12 @@ impl Set {
 pub(crate) fn run(options: &Options) -> Result<()> {
     let nvcc = if options.check { None } else { Some(Nvcc::find()?) };
     let sets = if options.sets.is_empty() { Set::value_variants() } else { &options.sets };
-    for (source, output) in sets.iter().map(|set| set.folders()) {
+    for set in sets {
+        let (source, output) = set.folders();
         let kernels = Kernels::new(crate::root().join(source), crate::root().join(output))
             .with_subfolders(true)
-            .with_bindings(true);
+            .with_bindings(true)
+            .with_lzip(matches!(set, Set::Ops));
         if let Some(nvcc) = &nvcc {
             kernels.build(nvcc)?;
             writeln!(Out, "built {output} with nvcc {}", nvcc.version())?;

@@ -15,7 +15,8 @@ use crate::order::{LastWriter, Uses};
 /// The state lives here, and not in a guard, so that `mem::forget` can only leak.
 ///
 /// Rust's borrows keep a write from being submitted beside any other use. A graph holds its
-/// allocations with no borrow, so for those `graph_lock` does that job.
+/// allocations with no borrow, and the parts of a split slice are borrowed apart. For those,
+/// `share_lock` does that job.
 // In this order, so that what every submission looks at is in one cache line or two.
 #[repr(C)]
 pub(crate) struct Allocation {
@@ -24,19 +25,20 @@ pub(crate) struct Allocation {
     pub(crate) bytes: usize,
     is_written: AtomicBool,
     is_in_graph: AtomicBool,
+    is_shared: AtomicBool,
     pub(crate) is_read_only: bool,
     /// Set once an engine has a part in the memory.
     loan: OnceLock<Box<Loan>>,
     pub(crate) writer: LastWriter,
     uses: Mutex<Uses>,
-    graph_lock: RwLock<()>,
+    share_lock: RwLock<()>,
     /// `None` for no bytes, and for foreign memory.
     block: Option<Block>,
 }
 
 /// Held only for the exclusion that it gives.
 #[allow(dead_code)]
-pub(crate) enum GraphLockGuard<'a> {
+pub(crate) enum ShareGuard<'a> {
     Shared(RwLockReadGuard<'a, ()>),
     Exclusive(RwLockWriteGuard<'a, ()>),
 }
@@ -57,11 +59,12 @@ impl Allocation {
             bytes,
             is_written: AtomicBool::new(false),
             is_in_graph: AtomicBool::new(false),
+            is_shared: AtomicBool::new(false),
             is_read_only: false,
             loan: OnceLock::new(),
             uses: Mutex::new(Uses { reads: std::mem::take(&mut block.pending), ..Uses::default() }),
             writer: LastWriter::default(),
-            graph_lock: RwLock::new(()),
+            share_lock: RwLock::new(()),
             block: Some(block),
         })
     }
@@ -73,11 +76,12 @@ impl Allocation {
             bytes,
             is_written: AtomicBool::new(true),
             is_in_graph: AtomicBool::new(false),
+            is_shared: AtomicBool::new(false),
             is_read_only: false,
             loan: OnceLock::new(),
             uses: Mutex::default(),
             writer: LastWriter::default(),
-            graph_lock: RwLock::new(()),
+            share_lock: RwLock::new(()),
             block: None,
         }
     }
@@ -108,7 +112,18 @@ impl Allocation {
 
     /// The capture holds a borrow, so a use that missed this flag cannot conflict with the graph.
     pub(crate) fn set_in_graph(&self) {
+        self.set_shared();
         self.is_in_graph.store(true, Ordering::Release);
+    }
+
+    /// Whether each use must take the [share lock](Self::share_guard).
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set_shared(&self) {
+        self.is_shared.store(true, Ordering::Release);
     }
 
     #[inline]
@@ -124,12 +139,12 @@ impl Allocation {
         self.loan = Box::new(loan).into();
     }
 
-    /// Graph locks are taken in the order of their addresses, and before any other lock.
-    pub(crate) fn graph_guard(&self, writes: bool) -> GraphLockGuard<'_> {
+    /// Share locks are taken in the order of their addresses, and before any other lock.
+    pub(crate) fn share_guard(&self, writes: bool) -> ShareGuard<'_> {
         if writes {
-            GraphLockGuard::Exclusive(self.graph_lock.write())
+            ShareGuard::Exclusive(self.share_lock.write())
         } else {
-            GraphLockGuard::Shared(self.graph_lock.read())
+            ShareGuard::Shared(self.share_lock.read())
         }
     }
 }

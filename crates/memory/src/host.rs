@@ -57,11 +57,11 @@ pub(crate) fn wait_for(allocation: &Allocation, mode: AccessMode) -> Result<Host
     let Some(device) = allocation.place.allocating_device() else { return Ok(HostGuard::empty()) };
     device.check_usable()?;
     let writes = mode != AccessMode::Read;
-    let shared = allocation.is_in_graph().then_some(allocation);
+    let shared = allocation.is_shared().then_some(allocation);
     // A wait for device memory lends nothing, so it must not make a replay fail.
-    let counted_in = shared.filter(|_| allocation.place.is_host());
+    let counted_in = shared.filter(|_| allocation.is_in_graph() && allocation.place.is_host());
     let (guard, mut pending) = {
-        let _graph_lock = shared.map(|allocation| allocation.graph_guard(writes));
+        let _share_lock = shared.map(|allocation| allocation.share_guard(writes));
         let uses = &mut *allocation.uses();
         if counted_in.is_some() {
             *(if writes { &mut uses.host_writers } else { &mut uses.host_readers }) += 1;

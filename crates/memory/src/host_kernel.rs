@@ -5,6 +5,7 @@ use scull_platform::{Cpu, Error, Result};
 use smallvec::SmallVec;
 
 use crate::copy::staging;
+use crate::host::HostGuard;
 use crate::{Access, Buffer, CopyFrom, Slice, SliceMut, Stream, StreamCopyFrom, host};
 
 type List<T> = SmallVec<[T; 8]>;
@@ -46,6 +47,39 @@ pub unsafe fn run_filling_host_kernel<'a>(
     body: impl Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
     run(op, stream, accesses, Writes::Fill, body)
+}
+
+/// [`run_filling_host_kernel`] for a `body` that uses only some bytes of its accesses, such as those
+/// of a strided tensor. It reaches them by their [addresses](Access::address).
+///
+/// # Errors
+/// [`Error::Unsupported`] on a device that does not run CPU kernels, since to copy the ranges back
+/// would touch the other bytes.
+///
+/// # Safety
+/// `body` touches only bytes that the accesses may use, each in its mode. It sets every byte of an
+/// [`Access::write`], whatever it returns, and reads none before it has.
+pub unsafe fn run_raw_host_kernel(
+    op: &'static str,
+    stream: Option<&Stream>,
+    accesses: &[Access<'_>],
+    body: impl Fn() -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let Some(stream) = stream else {
+        let _guards = acquire_all(op, accesses)?;
+        let outcome = body();
+        let filled = accesses.iter().filter(|access| access.fills_allocation());
+        filled.filter_map(Access::allocation).for_each(|allocation| allocation.set_written());
+        return outcome;
+    };
+    if stream.device().backend().kernel_backend() != KernelBackend::Cpu {
+        return Err(Error::unsupported(
+            op,
+            format_args!("{} runs no CPU kernels", stream.device()),
+        ));
+    }
+    // SAFETY: the caller vouches for the body.
+    unsafe { submit(op, stream, accesses, body) }
 }
 
 /// What a body does with each [`Access::write`].
@@ -116,6 +150,17 @@ unsafe fn call(operands: &[Operand], body: Body<'_>) -> Result<()> {
     body(&inputs, &mut outputs)
 }
 
+fn acquire_all<'a>(op: &'static str, accesses: &[Access<'a>]) -> Result<List<HostGuard<'a>>> {
+    let acquire = |access: &Access<'a>| {
+        let guard = host::acquire(op, access.region, access.mode)?;
+        if access.mode != AccessMode::Write {
+            guard.report()?;
+        }
+        Ok(guard)
+    };
+    accesses.iter().map(acquire).collect()
+}
+
 /// The outer error means that `body` did not run.
 fn run_now(
     op: &'static str,
@@ -123,14 +168,7 @@ fn run_now(
     writes: Writes,
     body: Body<'_>,
 ) -> Result<Result<()>> {
-    let mut guards = List::new();
-    for access in accesses {
-        let guard = host::acquire(op, access.region, access.mode)?;
-        if access.mode != AccessMode::Write {
-            guard.report()?;
-        }
-        guards.push(guard);
-    }
+    let _guards = acquire_all(op, accesses)?;
     let operands = operands(accesses, writes);
     // SAFETY: the accesses hold the borrows, and the guards keep devices away.
     let outcome = unsafe { call(&operands, body) };
@@ -156,16 +194,28 @@ fn run_later(
     body: impl Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
     let operands = operands(accesses, writes);
+    // SAFETY: the body can reach only the accesses, each in its mode, and runs in stream order.
+    unsafe { submit(op, stream, accesses, move || call(&operands, &body)) }
+}
+
+/// # Safety
+/// The device runs CPU kernels, and `body` keeps to the accesses as [`Stream::submit`] asks.
+unsafe fn submit(
+    op: &'static str,
+    stream: &Stream,
+    accesses: &[Access<'_>],
+    body: impl Fn() -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
     let footprint = accesses.iter().filter(|access| access.region.bytes > 0).filter_map(|access| {
         Some(Footprint::new(access.region.pointer()?, access.region.bytes, access.mode))
     });
-    // SAFETY: the body can reach only the accesses, each in its mode, and the backend runs it in
-    // stream order on memory that the host can address.
+    // SAFETY: the caller vouches for the body, and the backend runs it in stream order on
+    // memory that the host can address.
     unsafe {
         stream.submit(op, accesses, |queue| {
             let sink = queue.fault_sink()?;
             queue.launch_host(HostKernel::new(op, footprint, move || {
-                if let Err(error) = call(&operands, &body) {
+                if let Err(error) = body() {
                     sink.report(error);
                 }
             }))

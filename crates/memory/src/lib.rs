@@ -62,7 +62,7 @@ pub use fault::FaultSink;
 pub use foreign::ForeignMemory;
 pub use graph::Graph;
 pub use host::{HostMut, HostRef, HostVisible};
-pub use host_kernel::{run_filling_host_kernel, run_host_kernel};
+pub use host_kernel::{run_filling_host_kernel, run_host_kernel, run_raw_host_kernel};
 pub use queue::Queue;
 pub use scull_platform::{Error, Result};
 pub use slice::{Slice, SliceMut};

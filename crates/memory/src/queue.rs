@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use scull_platform::backend::{Backend, HostKernel, MemoryKind, Pattern, Pointer, RawStream};
+use scull_platform::backend::{
+    Backend, HostKernel, MemoryKind, Pattern, PitchedRows, Pointer, RawStream,
+};
 use scull_platform::{
     Capability, Device, DeviceKernel, DriverVersion, Error, LaunchConfig, Result, TypedKernel,
 };
@@ -230,6 +232,18 @@ impl<'a> Queue<'a> {
     pub(crate) unsafe fn copy(&mut self, dst: Pointer, src: Pointer, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for the ranges.
         self.run(move |backend, stream| unsafe { backend.copy(stream, dst, src, bytes) })
+    }
+
+    /// # Safety
+    /// As for [`Backend::copy_2d`], with all rows among the accesses of this submission.
+    pub(crate) unsafe fn copy_2d(
+        &mut self,
+        dst: Pointer,
+        src: Pointer,
+        rows: PitchedRows,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the rows.
+        self.run(move |backend, stream| unsafe { backend.copy_2d(stream, dst, src, rows) })
     }
 
     /// # Safety

@@ -155,6 +155,26 @@ pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
 }
 
 impl<T: Pod, P: PlaceKind> SliceMut<'_, T, P> {
+    /// The elements before `middle`, and the rest.
+    ///
+    /// Threads may use the two at once. Device work on them is still put in one order, since that
+    /// is kept for each buffer.
+    pub fn split_at_mut(self, middle: usize) -> Result<(Self, Self)> {
+        // SAFETY: the two ranges do not meet.
+        let [front, back] = unsafe { self.into_aliases() };
+        Ok((front.slice(..middle)?, back.slice(middle..)?))
+    }
+
+    /// Two borrows of all the elements, to cut into parts that interleave.
+    ///
+    /// # Safety
+    /// No element is used through both. A call such as [`write`](Self::write), which lends or
+    /// copies a whole slice, uses every element of it.
+    pub unsafe fn into_aliases(self) -> [Self; 2] {
+        self.region.owner.inspect(|owner| owner.set_shared());
+        [Self::new(self.region), self]
+    }
+
     /// Borrows it for reading.
     #[inline]
     pub fn view(&self) -> Slice<'_, T, P> {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tracing::span::EnteredSpan;
 use tracing::trace_span;
 
-use crate::allocation::{Allocation, GraphLockGuard};
+use crate::allocation::{Allocation, ShareGuard};
 use crate::fault::Provenance;
 use crate::foreign::CrossStreamGuard;
 use crate::order::{Hazard, Timeline};
@@ -83,7 +83,7 @@ impl Drop for PublishGuard<'_> {
 /// What a first look at the accesses finds.
 #[derive(Default)]
 struct AccessSummary<'a> {
-    in_graphs: SmallVec<[(&'a Allocation, bool); 4]>,
+    shared: SmallVec<[(&'a Allocation, bool); 4]>,
     touches_host: bool,
     touches_loan: bool,
 }
@@ -99,18 +99,18 @@ impl<'a> AccessSummary<'a> {
             }
             summary.touches_host |= allocation.place.is_host();
             summary.touches_loan |= allocation.loan().is_some();
-            if allocation.is_in_graph() {
-                summary.in_graphs.push((allocation, access.writes()));
+            if allocation.is_shared() {
+                summary.shared.push((allocation, access.writes()));
             }
         }
         Ok(summary)
     }
 
-    fn graph_guards(&mut self) -> Vec<GraphLockGuard<'a>> {
+    fn share_guards(&mut self) -> Vec<ShareGuard<'a>> {
         let address = |allocation: &Allocation| std::ptr::from_ref(allocation).addr();
-        self.in_graphs.sort_unstable_by_key(|&(allocation, writes)| (address(allocation), !writes));
-        self.in_graphs.dedup_by_key(|(allocation, _)| address(allocation));
-        self.in_graphs.iter().map(|&(allocation, writes)| allocation.graph_guard(writes)).collect()
+        self.shared.sort_unstable_by_key(|&(allocation, writes)| (address(allocation), !writes));
+        self.shared.dedup_by_key(|(allocation, _)| address(allocation));
+        self.shared.iter().map(|&(allocation, writes)| allocation.share_guard(writes)).collect()
     }
 }
 
@@ -119,7 +119,7 @@ impl Live {
         self.timeline.stream().raw().handle
     }
 
-    /// Locks are taken in one order: graph locks, the stream, an allocation's uses, a timeline's
+    /// Locks are taken in one order: share locks, the stream, an allocation's uses, a timeline's
     /// markers.
     pub(crate) fn submit<R>(
         &self,
@@ -131,7 +131,7 @@ impl Live {
     ) -> Result<R> {
         let device = stream.device();
         let mut summary = AccessSummary::of(op, device, accesses)?;
-        let _graph_locks = summary.graph_guards();
+        let _share_locks = summary.share_guards();
         let _current = device.guard()?;
         // Before the lock, which is so released first: this guard locks other streams.
         let mut cross_stream = summary

@@ -5,7 +5,59 @@ pub mod images {
     include!("images.rs");
 
     /// Every set.
-    pub static ALL_SETS: &[&scull_platform::ImageSet] = &[&AVERAGE, &CHECK_INDEX, &CLEAR, &COMBINE, &PARTITION, &PREFILL, &REDUCE_GRAD, &SCATTER_GRAD, &SORT, &TAKE, &WINNERS];
+    pub static ALL_SETS: &[&scull_platform::ImageSet] = &[&ARITHMETIC, &AVERAGE, &CAST, &CHECK_INDEX, &CLEAR, &COMBINE, &PARTITION, &PICK, &PREFILL, &REDUCE_GRAD, &SCATTER_GRAD, &SORT, &TAKE, &WINNERS, &WORDS];
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod arithmetic {
+    use super::*;
+    pub const ARITHMETIC_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_1_elements");
+    pub const ARITHMETIC_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_1_packed_tiles");
+    pub const ARITHMETIC_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_1_tiles");
+    pub const ARITHMETIC_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_1_vectors");
+    pub const ARITHMETIC_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_2_elements");
+    pub const ARITHMETIC_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_2_packed_tiles");
+    pub const ARITHMETIC_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_2_tiles");
+    pub const ARITHMETIC_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_2_vectors");
+    pub const ARITHMETIC_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_4_elements");
+    pub const ARITHMETIC_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_4_packed_tiles");
+    pub const ARITHMETIC_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_4_tiles");
+    pub const ARITHMETIC_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_4_vectors");
+    pub const ARITHMETIC_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_8_elements");
+    pub const ARITHMETIC_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_8_packed_tiles");
+    pub const ARITHMETIC_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_8_tiles");
+    pub const ARITHMETIC_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_8_vectors");
+    pub const ARITHMETIC_FIND_ZERO_1: scull_platform::TypedKernel<arithmetic::FindZeroArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_find_zero_1");
+    pub const ARITHMETIC_FIND_ZERO_2: scull_platform::TypedKernel<arithmetic::FindZeroArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_find_zero_2");
+    pub const ARITHMETIC_FIND_ZERO_4: scull_platform::TypedKernel<arithmetic::FindZeroArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_find_zero_4");
+    pub const ARITHMETIC_FIND_ZERO_8: scull_platform::TypedKernel<arithmetic::FindZeroArgs> =
+        scull_platform::TypedKernel::new(&images::ARITHMETIC, "arithmetic_find_zero_8");
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct FindZeroArgs {
+        pub axes: axes::Axes,
+        pub divisor: u64,
+        pub found: u64,
+    }
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -78,6 +130,27 @@ pub mod average {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod axes {
+    use super::*;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Axes {
+        pub count: u64,
+        pub rank: u32,
+        pub padding_2: [u8; 4],
+        pub axis: [axes::Axis; 9],
+    }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Axis {
+        pub length: divider::Divider,
+        pub strides: [u64; 3],
+    }
+    pub const MOST_AXES: u32 = 9;
+    pub const OPERANDS: u32 = 3;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod bands {
     use super::*;
     #[repr(C)]
@@ -126,15 +199,150 @@ pub mod buckets {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod cast {
+    use super::*;
+    pub const CAST_1_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_1_elements");
+    pub const CAST_1_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_1_packed_tiles");
+    pub const CAST_1_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_1_tiles");
+    pub const CAST_1_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_1_vectors");
+    pub const CAST_1_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_2_elements");
+    pub const CAST_1_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_2_packed_tiles");
+    pub const CAST_1_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_2_tiles");
+    pub const CAST_1_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_2_vectors");
+    pub const CAST_1_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_4_elements");
+    pub const CAST_1_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_4_packed_tiles");
+    pub const CAST_1_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_4_tiles");
+    pub const CAST_1_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_4_vectors");
+    pub const CAST_1_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_8_elements");
+    pub const CAST_1_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_8_packed_tiles");
+    pub const CAST_1_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_8_tiles");
+    pub const CAST_1_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_1_8_vectors");
+    pub const CAST_2_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_1_elements");
+    pub const CAST_2_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_1_packed_tiles");
+    pub const CAST_2_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_1_tiles");
+    pub const CAST_2_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_1_vectors");
+    pub const CAST_2_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_2_elements");
+    pub const CAST_2_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_2_packed_tiles");
+    pub const CAST_2_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_2_tiles");
+    pub const CAST_2_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_2_vectors");
+    pub const CAST_2_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_4_elements");
+    pub const CAST_2_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_4_packed_tiles");
+    pub const CAST_2_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_4_tiles");
+    pub const CAST_2_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_4_vectors");
+    pub const CAST_2_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_8_elements");
+    pub const CAST_2_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_8_packed_tiles");
+    pub const CAST_2_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_8_tiles");
+    pub const CAST_2_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_2_8_vectors");
+    pub const CAST_4_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_1_elements");
+    pub const CAST_4_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_1_packed_tiles");
+    pub const CAST_4_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_1_tiles");
+    pub const CAST_4_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_1_vectors");
+    pub const CAST_4_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_2_elements");
+    pub const CAST_4_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_2_packed_tiles");
+    pub const CAST_4_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_2_tiles");
+    pub const CAST_4_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_2_vectors");
+    pub const CAST_4_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_4_elements");
+    pub const CAST_4_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_4_packed_tiles");
+    pub const CAST_4_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_4_tiles");
+    pub const CAST_4_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_4_vectors");
+    pub const CAST_4_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_8_elements");
+    pub const CAST_4_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_8_packed_tiles");
+    pub const CAST_4_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_8_tiles");
+    pub const CAST_4_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_4_8_vectors");
+    pub const CAST_8_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_1_elements");
+    pub const CAST_8_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_1_packed_tiles");
+    pub const CAST_8_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_1_tiles");
+    pub const CAST_8_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_1_vectors");
+    pub const CAST_8_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_2_elements");
+    pub const CAST_8_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_2_packed_tiles");
+    pub const CAST_8_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_2_tiles");
+    pub const CAST_8_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_2_vectors");
+    pub const CAST_8_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_4_elements");
+    pub const CAST_8_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_4_packed_tiles");
+    pub const CAST_8_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_4_tiles");
+    pub const CAST_8_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_4_vectors");
+    pub const CAST_8_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_8_elements");
+    pub const CAST_8_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_8_packed_tiles");
+    pub const CAST_8_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_8_tiles");
+    pub const CAST_8_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::CAST, "cast_8_8_vectors");
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod check_index {
     use super::*;
     pub const CHECK_INDEX: scull_platform::TypedKernel<check_index::CheckArgs> =
         scull_platform::TypedKernel::new(&images::CHECK_INDEX, "check_index");
+    pub const CHECK_TILE: u32 = 1024;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct CheckArgs {
         pub index: index::Index,
         pub sink: scull_memory::FaultSink,
+        pub is_bad: u64,
     }
 }
 
@@ -165,6 +373,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_buckets_table");
     pub const COMBINE_EXTREME_BF16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_distinct_table");
+    pub const COMBINE_EXTREME_BF16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_groups_table");
     pub const COMBINE_EXTREME_BF16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_bf16_rows_runs_table");
     pub const COMBINE_EXTREME_BF16_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -187,6 +397,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_buckets_table");
     pub const COMBINE_EXTREME_F16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_distinct_table");
+    pub const COMBINE_EXTREME_F16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_groups_table");
     pub const COMBINE_EXTREME_F16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f16_rows_runs_table");
     pub const COMBINE_EXTREME_F16_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -213,6 +425,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_buckets_table");
     pub const COMBINE_EXTREME_F32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_distinct_table");
+    pub const COMBINE_EXTREME_F32_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_groups_table");
     pub const COMBINE_EXTREME_F32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f32_rows_runs_table");
     pub const COMBINE_EXTREME_F32_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -235,6 +449,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_buckets_table");
     pub const COMBINE_EXTREME_F64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_distinct_table");
+    pub const COMBINE_EXTREME_F64_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_groups_table");
     pub const COMBINE_EXTREME_F64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_f64_rows_runs_table");
     pub const COMBINE_EXTREME_F64_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -253,6 +469,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_buckets_table");
     pub const COMBINE_EXTREME_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_distinct_table");
+    pub const COMBINE_EXTREME_I32_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_groups_table");
     pub const COMBINE_EXTREME_I32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i32_rows_runs_table");
     pub const COMBINE_EXTREME_I32_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -275,6 +493,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_buckets_table");
     pub const COMBINE_EXTREME_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_distinct_table");
+    pub const COMBINE_EXTREME_I64_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_groups_table");
     pub const COMBINE_EXTREME_I64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_extreme_i64_rows_runs_table");
     pub const COMBINE_EXTREME_I64_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
@@ -291,6 +511,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_buckets_table");
     pub const COMBINE_LAST_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_distinct_table");
+    pub const COMBINE_LAST_I32_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_groups_table");
     pub const COMBINE_LAST_I32_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i32_rows_scan_table");
     pub const COMBINE_LAST_I32_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
@@ -311,6 +533,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_buckets_table");
     pub const COMBINE_LAST_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_distinct_table");
+    pub const COMBINE_LAST_I64_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_groups_table");
     pub const COMBINE_LAST_I64_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_i64_rows_scan_table");
     pub const COMBINE_LAST_I64_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
@@ -323,6 +547,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_buckets_table");
     pub const COMBINE_LAST_U16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_distinct_table");
+    pub const COMBINE_LAST_U16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_groups_table");
     pub const COMBINE_LAST_U16_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u16_rows_scan_table");
     pub const COMBINE_LAST_U16_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
@@ -335,6 +561,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_buckets_table");
     pub const COMBINE_LAST_U8_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_distinct_table");
+    pub const COMBINE_LAST_U8_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_groups_table");
     pub const COMBINE_LAST_U8_ROWS_SCAN_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_last_u8_rows_scan_table");
     pub const COMBINE_LAST_U8_ROWS_SHORT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>> =
@@ -347,6 +575,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_buckets_table");
     pub const COMBINE_SUM_BF16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_distinct_table");
+    pub const COMBINE_SUM_BF16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_groups_table");
     pub const COMBINE_SUM_BF16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bf16_rows_runs_sparse");
     pub const COMBINE_SUM_BF16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -379,6 +609,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_buckets_table");
     pub const COMBINE_SUM_BOOL_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_distinct_table");
+    pub const COMBINE_SUM_BOOL_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_groups_table");
     pub const COMBINE_SUM_BOOL_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_bool_rows_runs_sparse");
     pub const COMBINE_SUM_BOOL_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -399,6 +631,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_buckets_table");
     pub const COMBINE_SUM_F16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_distinct_table");
+    pub const COMBINE_SUM_F16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_groups_table");
     pub const COMBINE_SUM_F16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f16_rows_runs_sparse");
     pub const COMBINE_SUM_F16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -439,6 +673,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_buckets_table");
     pub const COMBINE_SUM_F32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_distinct_table");
+    pub const COMBINE_SUM_F32_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_groups_table");
     pub const COMBINE_SUM_F32_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f32_rows_runs_sparse");
     pub const COMBINE_SUM_F32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -471,6 +707,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_buckets_table");
     pub const COMBINE_SUM_F64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_distinct_table");
+    pub const COMBINE_SUM_F64_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_groups_table");
     pub const COMBINE_SUM_F64_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_f64_rows_runs_sparse");
     pub const COMBINE_SUM_F64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -511,6 +749,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_buckets_table");
     pub const COMBINE_SUM_I32_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_distinct_table");
+    pub const COMBINE_SUM_I32_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_groups_table");
     pub const COMBINE_SUM_I32_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i32_rows_runs_sparse");
     pub const COMBINE_SUM_I32_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -543,6 +783,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_buckets_table");
     pub const COMBINE_SUM_I64_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_distinct_table");
+    pub const COMBINE_SUM_I64_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_groups_table");
     pub const COMBINE_SUM_I64_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_i64_rows_runs_sparse");
     pub const COMBINE_SUM_I64_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -563,6 +805,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_buckets_table");
     pub const COMBINE_SUM_U16_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_distinct_table");
+    pub const COMBINE_SUM_U16_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_groups_table");
     pub const COMBINE_SUM_U16_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u16_rows_runs_sparse");
     pub const COMBINE_SUM_U16_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -583,6 +827,8 @@ pub mod combine {
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_buckets_table");
     pub const COMBINE_SUM_U8_ROWS_DISTINCT_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_distinct_table");
+    pub const COMBINE_SUM_U8_ROWS_GROUPS_TABLE: scull_platform::TypedKernel<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>> =
+        scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_groups_table");
     pub const COMBINE_SUM_U8_ROWS_RUNS_SPARSE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>> =
         scull_platform::TypedKernel::new(&images::COMBINE, "combine_sum_u8_rows_runs_sparse");
     pub const COMBINE_SUM_U8_ROWS_RUNS_TABLE: scull_platform::TypedKernel<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>> =
@@ -628,6 +874,26 @@ pub mod combine {
         pub wait: segments::SortWait,
         pub padding_5: [u8; 4],
     }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod convert {
+    use super::*;
+    #[repr(transparent)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, PartialEq, Eq)]
+    pub struct Encoding(pub u32);
+    impl Encoding {
+        pub const TRUTH: Self = Self(0);
+        pub const UNSIGNED: Self = Self(1);
+        pub const SIGNED: Self = Self(2);
+        pub const IEEE: Self = Self(3);
+        pub const BRAIN: Self = Self(4);
+        pub const E4M3: Self = Self(5);
+        pub const E5M2: Self = Self(6);
+    }
+    pub const FLOAT_MANTISSA_BITS: u32 = 23;
+    pub const FLOAT_QUIET_NAN: u32 = 2143289344;
+    pub const FLOAT_SIGN: u32 = 2147483648;
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -735,9 +1001,57 @@ pub mod fold {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod functions {
+    use super::*;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Choice {
+        pub from: convert::Encoding,
+        pub to: convert::Encoding,
+        pub op: functions::Operator,
+        pub scalar_operand: u32,
+        pub scalar: u64,
+    }
+    #[repr(transparent)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, PartialEq, Eq)]
+    pub struct Operator(pub u32);
+    impl Operator {
+        pub const ADD: Self = Self(0);
+        pub const SUBTRACT: Self = Self(1);
+        pub const MULTIPLY: Self = Self(2);
+        pub const DIVIDE: Self = Self(3);
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod groups {
+    use super::*;
+    pub const GROUP_THREADS: u32 = 32;
+    pub const LONG_SEGMENT_BYTES: u32 = 16;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct OwnGroups {
+        pub index: index::Index,
+        pub rows: u32,
+        pub positions: u32,
+        pub row_bits: u32,
+        pub most_long: u32,
+        pub is_bad: u64,
+        pub sink: scull_memory::FaultSink,
+    }
+    pub const TALLY_BYTES: u32 = 2;
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod index {
     use super::*;
     pub const BAD_ROW: u64 = 18446744073709551615;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Groups {
+        pub positions: divider::Divider,
+        pub columns: divider::Divider,
+    }
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct Index {
@@ -746,11 +1060,15 @@ pub mod index {
         pub rows: u64,
         pub skip: i64,
         pub depth: u32,
+        pub sign_bits: u32,
+        pub is_plain: u8,
         pub is_wide: u8,
         pub wraps: u8,
         pub skips: u8,
-        pub padding_8: [u8; 1],
+        pub padding_10: [u8; 4],
         pub axes: [u64; 9],
+        pub groups: index::Groups,
+        pub repeats: u64,
     }
     pub const MAX_RANK: u32 = 9;
     pub const NO_POSITION: u64 = 18446744073709551615;
@@ -807,12 +1125,13 @@ pub mod loader {
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct Carried {
-        pub padding_0: [u8; 8],
+        pub scale: u64,
     }
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct Rows {
         pub values: u64,
+        pub scale: u64,
     }
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -833,6 +1152,31 @@ pub mod partition {
         pub index: index::Index,
         pub deal: deal::Deal,
         pub partition: deal::Partition,
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod pick {
+    use super::*;
+    pub const PICK_1: scull_platform::TypedKernel<pick::PickArgs> =
+        scull_platform::TypedKernel::new(&images::PICK, "pick_1");
+    pub const PICK_2: scull_platform::TypedKernel<pick::PickArgs> =
+        scull_platform::TypedKernel::new(&images::PICK, "pick_2");
+    pub const PICK_4: scull_platform::TypedKernel<pick::PickArgs> =
+        scull_platform::TypedKernel::new(&images::PICK, "pick_4");
+    pub const PICK_8: scull_platform::TypedKernel<pick::PickArgs> =
+        scull_platform::TypedKernel::new(&images::PICK, "pick_8");
+    pub const PICK_STEPS: u32 = 8;
+    pub const PICK_THREADS: u32 = 512;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct PickArgs {
+        pub axes: axes::Axes,
+        pub index: index::Index,
+        pub table: u64,
+        pub row_stride: u64,
+        pub out: u64,
+        pub sink: scull_memory::FaultSink,
     }
 }
 
@@ -869,6 +1213,15 @@ pub mod radix {
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod reduce_grad {
     use super::*;
+    #[repr(transparent)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, PartialEq, Eq)]
+    pub struct Heirs(pub u32);
+    impl Heirs {
+        pub const ALL: Self = Self(0);
+        pub const ALL_IN_SHARES: Self = Self(1);
+        pub const FIRST_THAT_TIES: Self = Self(2);
+        pub const LAST: Self = Self(3);
+    }
     pub const REDUCE_GRAD_BF16: scull_platform::TypedKernel<reduce_grad::ReduceGradArgs> =
         scull_platform::TypedKernel::new(&images::REDUCE_GRAD, "reduce_grad_bf16");
     pub const REDUCE_GRAD_F16: scull_platform::TypedKernel<reduce_grad::ReduceGradArgs> =
@@ -894,8 +1247,10 @@ pub mod reduce_grad {
         pub values_grad: u64,
         pub terms: u64,
         pub winners: u64,
+        pub heirs: reduce_grad::Heirs,
         pub includes_table: u32,
         pub is_tally: u32,
+        pub padding_17: [u8; 4],
     }
 }
 
@@ -1152,6 +1507,34 @@ pub mod tile {
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod walks {
+    use super::*;
+    pub const ELEMENT_STEPS: u32 = 8;
+    pub const MAP_THREADS: u32 = 256;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct MapArgs {
+        pub axes: axes::Axes,
+        pub operands: [u64; 3],
+        pub choice: functions::Choice,
+        pub tiles: [divider::Divider; 2],
+        pub zeros: walks::ZeroCheck,
+    }
+    pub const TILE_PACK: u32 = 4;
+    pub const TILE_SIDE: u32 = 64;
+    pub const VECTOR_STEPS: u32 = 2;
+    pub const WIDE_TILE_SIDE: u32 = 32;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct ZeroCheck {
+        pub found: u64,
+        pub keeps_output: u32,
+        pub padding_2: [u8; 4],
+        pub sink: scull_memory::FaultSink,
+    }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod winners {
     use super::*;
     pub const WINNERS: scull_platform::TypedKernel<winners::WinnersArgs> =
@@ -1168,32 +1551,73 @@ pub mod winners {
     }
 }
 
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod words {
+    use super::*;
+    pub const WORDS_1_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_1_elements");
+    pub const WORDS_1_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_1_packed_tiles");
+    pub const WORDS_1_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_1_tiles");
+    pub const WORDS_1_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_1_vectors");
+    pub const WORDS_2_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_2_elements");
+    pub const WORDS_2_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_2_packed_tiles");
+    pub const WORDS_2_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_2_tiles");
+    pub const WORDS_2_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_2_vectors");
+    pub const WORDS_4_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_4_elements");
+    pub const WORDS_4_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_4_packed_tiles");
+    pub const WORDS_4_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_4_tiles");
+    pub const WORDS_4_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_4_vectors");
+    pub const WORDS_8_ELEMENTS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_8_elements");
+    pub const WORDS_8_PACKED_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_8_packed_tiles");
+    pub const WORDS_8_TILES: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_8_tiles");
+    pub const WORDS_8_VECTORS: scull_platform::TypedKernel<walks::MapArgs> =
+        scull_platform::TypedKernel::new(&images::WORDS, "words_8_vectors");
+}
+
 const _: () = {
+    assert!(size_of::<arithmetic::FindZeroArgs>() == 392);
     assert!(size_of::<average::AdvanceArgs>() == 88);
     assert!(size_of::<average::BlendArgs>() == 80);
     assert!(size_of::<average::EmaAdvanceArgs>() == 72);
     assert!(size_of::<average::ReadArgs>() == 88);
     assert!(size_of::<average::SumArgs>() == 96);
+    assert!(size_of::<axes::Axes>() == 376);
+    assert!(size_of::<axes::Axis>() == 40);
     assert!(size_of::<bands::Bands>() == 40);
-    assert!(size_of::<buckets::Buckets>() == 336);
+    assert!(size_of::<buckets::Buckets>() == 384);
     assert!(size_of::<buckets::Slices>() == 64);
-    assert!(size_of::<check_index::CheckArgs>() == 144);
+    assert!(size_of::<check_index::CheckArgs>() == 200);
     assert!(size_of::<clear::ClearArgs>() == 32);
     assert!(size_of::<clear::WordRange>() == 16);
-    assert!(size_of::<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>>() == 424);
-    assert!(size_of::<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>>() == 96);
+    assert!(size_of::<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>>() == 480);
+    assert!(size_of::<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>>() == 312);
+    assert!(size_of::<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>>() == 104);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Sparse>>() == 168);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Table>>() == 168);
-    assert!(size_of::<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>>() == 168);
-    assert!(size_of::<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>>() == 168);
+    assert!(size_of::<combine::Combine<segments::Runs, loader::Rows, epilogue::Sparse>>() == 176);
+    assert!(size_of::<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>>() == 176);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Totals, epilogue::Sparse>>() == 168);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>>() == 168);
-    assert!(size_of::<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>>() == 256);
+    assert!(size_of::<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>>() == 312);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Sparse>>() == 192);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>>() == 192);
-    assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Sparse>>() == 192);
-    assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>>() == 192);
-    assert!(size_of::<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>>() == 248);
+    assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Sparse>>() == 200);
+    assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>>() == 200);
+    assert!(size_of::<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>>() == 304);
     assert!(size_of::<combine::Extent>() == 48);
     assert!(size_of::<combine::UntouchedArgs>() == 136);
     assert!(size_of::<deal::Deal>() == 8);
@@ -1203,30 +1627,36 @@ const _: () = {
     assert!(size_of::<epilogue::Sparse>() == 24);
     assert!(size_of::<epilogue::Table>() == 24);
     assert!(size_of::<fault::BadValue>() == 24);
-    assert!(size_of::<index::Index>() == 112);
+    assert!(size_of::<functions::Choice>() == 24);
+    assert!(size_of::<groups::OwnGroups>() == 216);
+    assert!(size_of::<index::Groups>() == 32);
+    assert!(size_of::<index::Index>() == 160);
     assert!(size_of::<list::List>() == 64);
     assert!(size_of::<list::Segment>() == 24);
     assert!(size_of::<loader::Carried>() == 8);
-    assert!(size_of::<loader::Rows>() == 8);
+    assert!(size_of::<loader::Rows>() == 16);
     assert!(size_of::<loader::Totals>() == 8);
-    assert!(size_of::<partition::PartitionArgs>() == 152);
+    assert!(size_of::<partition::PartitionArgs>() == 200);
+    assert!(size_of::<pick::PickArgs>() == 592);
     assert!(size_of::<prefill::PrefillArgs>() == 24);
-    assert!(size_of::<reduce_grad::ReduceGradArgs>() == 248);
-    assert!(size_of::<scatter_grad::ScatterGradArgs>() == 232);
+    assert!(size_of::<reduce_grad::ReduceGradArgs>() == 304);
+    assert!(size_of::<scatter_grad::ScatterGradArgs>() == 280);
     assert!(size_of::<scull_memory::FaultSink>() == 32);
     assert!(size_of::<segments::Distinct>() == 8);
     assert!(size_of::<segments::Runs>() == 80);
-    assert!(size_of::<segments::Scan>() == 168);
+    assert!(size_of::<segments::Scan>() == 216);
     assert!(size_of::<segments::ShortSegments>() == 104);
-    assert!(size_of::<segments::Winners>() == 160);
-    assert!(size_of::<sort::SortArgs>() == 288);
+    assert!(size_of::<segments::Winners>() == 208);
+    assert!(size_of::<sort::SortArgs>() == 336);
     assert!(size_of::<sorted::Header>() == 80);
     assert!(size_of::<sorted::Run>() == 16);
     assert!(size_of::<sorted::Segment>() == 16);
     assert!(size_of::<sorted::Sorted>() == 64);
     assert!(size_of::<take::Slabs>() == 24);
-    assert!(size_of::<take::TakeArgs>() == 224);
-    assert!(size_of::<take::TakeBandsArgs>() == 200);
+    assert!(size_of::<take::TakeArgs>() == 272);
+    assert!(size_of::<take::TakeBandsArgs>() == 248);
     assert!(size_of::<tile::RowLength>() == 24);
-    assert!(size_of::<winners::WinnersArgs>() == 128);
+    assert!(size_of::<walks::MapArgs>() == 504);
+    assert!(size_of::<walks::ZeroCheck>() == 48);
+    assert!(size_of::<winners::WinnersArgs>() == 176);
 };

@@ -25,6 +25,7 @@
 mod averaging;
 /// The scatter and gather family. Most of its ops are only checks and shapes over a mechanism.
 mod indexing {
+    pub(crate) mod along;
     pub(crate) mod forms;
     pub(crate) mod gather;
     pub(crate) mod reduce;
@@ -34,9 +35,11 @@ mod indexing {
     mod shapes;
     pub(crate) mod sparse;
 }
+mod tensor;
 
 mod combine;
 mod copy;
+mod elementwise;
 mod take;
 
 mod index;
@@ -49,6 +52,14 @@ pub use averaging::{
     average_accumulates_list,
 };
 pub use index::{IndexPlan, Indices};
+pub use indexing::along::grad::{
+    PutAlongAxisCall, put_along_axis_grad, put_along_axis_grad_into, take_along_axis_grad,
+    take_along_axis_grad_into,
+};
+pub use indexing::along::{
+    put_along_axis, put_along_axis_in_place, put_along_axis_into, take_along_axis,
+    take_along_axis_into,
+};
 pub use indexing::forms::ScatterGrads;
 pub use indexing::gather::{
     embedding, embedding_grad, embedding_grad_into, embedding_into, gather, gather_grad,
@@ -60,9 +71,11 @@ pub use indexing::reduce::{
     index_reduce_in_place, index_reduce_into,
 };
 pub use indexing::scatter::{
-    index_add, index_add_grad, index_add_grad_into, index_add_in_place, index_add_into, scatter,
-    scatter_in_place, scatter_into, scatter_nd_add, scatter_nd_add_grad, scatter_nd_add_grad_into,
-    scatter_nd_add_in_place, scatter_nd_add_into,
+    index_add, index_add_grad, index_add_grad_into, index_add_in_place, index_add_into,
+    index_add_scaled, index_add_scaled_in_place, index_add_scaled_into, scatter, scatter_in_place,
+    scatter_into, scatter_nd_add, scatter_nd_add_grad, scatter_nd_add_grad_into,
+    scatter_nd_add_in_place, scatter_nd_add_into, scatter_on_axis, scatter_on_axis_grad,
+    scatter_on_axis_grad_into, scatter_on_axis_in_place, scatter_on_axis_into,
 };
 pub use indexing::scatter_grad::{
     ScatterGradOptions, scatter_grad, scatter_grad_in_place, scatter_grad_into,
@@ -70,6 +83,13 @@ pub use indexing::scatter_grad::{
 pub use indexing::sparse::{SparseRows, embedding_grad_sparse};
 pub use scull_phi::{Error, Result};
 pub use support::images::kernel_images;
+pub use support::scalar::Scalar;
+pub use tensor::Operand;
+pub use tensor::arithmetic::{
+    add, add_in_place, add_into, divide, divide_in_place, divide_into, multiply, multiply_in_place,
+    multiply_into, subtract, subtract_in_place, subtract_into,
+};
+pub use tensor::copy::{cast, cast_into, concat, concat_into, copy_into, to_dense};
 
 /// The ops as the registry knows them: for adding a kernel, or keeping one that was found.
 pub mod op {

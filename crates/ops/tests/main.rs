@@ -8,6 +8,7 @@
 
 // In a folder, or Cargo would build each module as a program of its own.
 mod suite {
+    mod along;
     mod averaging;
     mod data;
     mod elements;
@@ -19,6 +20,8 @@ mod suite {
     #[cfg(target_os = "linux")]
     mod process;
     mod scatter_grad;
+    mod strided;
     mod sweep;
+    mod tensors;
     mod thread_safety;
 }

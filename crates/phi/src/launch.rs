@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use scull_memory::{Access, Buffer, Queue, Stream};
 use scull_platform::{LaunchConfig, Place, Result, TypedKernel};
 
-use crate::{DeviceContext, TensorView, TensorViewMut};
+use crate::{DeviceContext, StridedView, StridedViewMut, TensorView, TensorViewMut};
 
 const USUAL_ACCESSES: usize = 8;
 
@@ -67,6 +67,29 @@ impl<'a> Launch<'a> {
     #[inline]
     pub fn update(&mut self, tensor: impl Into<TensorViewMut<'a>>) -> u64 {
         self.access(Access::update(tensor.into().into_bytes()))
+    }
+
+    /// The work reads the view's elements. Returns the address of the first.
+    #[inline]
+    pub fn read_strided(&mut self, view: StridedView<'a>) -> u64 {
+        // SAFETY: only the work gets the span, and whoever submits that vouches for it.
+        self.access(Access::read(unsafe { view.into_span() }))
+    }
+
+    /// The work sets every element of the view, and nothing between them. Returns the address of
+    /// the first.
+    #[inline]
+    pub fn write_strided(&mut self, view: StridedViewMut<'a>) -> u64 {
+        // SAFETY: as for `read_strided`.
+        self.access(unsafe { view.into_write_access() })
+    }
+
+    /// The work reads the view's elements and may change any, but nothing between them. Returns the
+    /// address of the first.
+    #[inline]
+    pub fn update_strided(&mut self, view: StridedViewMut<'a>) -> u64 {
+        // SAFETY: as for `read_strided`.
+        self.access(Access::update(unsafe { view.into_span() }))
     }
 
     /// The same for a buffer or a part of one. Returns its address.

@@ -1,7 +1,7 @@
 //! Scull's tensor layer: [`DenseTensor`], [`DeviceContext`] and the kernel [`Registry`].
 //!
 //! A tensor is an element type, a shape, a layout and storage on a place. Views of it cost no
-//! copy. A context says where work runs, and finds the kernel for an [`Op`]. [`TensorWriter`] and
+//! copy, and a [`StridedView`] can be sliced and transposed. A context says where work runs, and finds the kernel for an [`Op`]. [`TensorWriter`] and
 //! [`TensorFile`] save and load tensors as safetensors.
 //!
 //! ```
@@ -25,6 +25,7 @@ mod launch;
 mod meta;
 mod registry;
 mod shape;
+mod strided;
 mod tensor;
 mod view;
 
@@ -39,5 +40,6 @@ pub use scull_memory::ForeignMemory;
 pub use scull_platform::backend::KernelBackend;
 pub use scull_platform::{Error, FileError, Result};
 pub use shape::Shape;
+pub use strided::{Chunks, StridedTensor, StridedView, StridedViewMut};
 pub use tensor::DenseTensor;
 pub use view::{TensorView, TensorViewMut};

@@ -97,31 +97,42 @@ impl Meta {
         let Some((&count, tail)) = self.shape.split_first() else {
             return Err(Error::invalid_argument("rows", "a scalar has no rows"));
         };
-        let end = match rows.end_bound() {
-            Bound::Included(&last) => last as i128 + 1,
-            Bound::Excluded(&end) => end as i128,
-            Bound::Unbounded => count as i128,
-        };
-        if end > count as i128 {
-            return Err(Error::OutOfRange { what: "row range end", value: end, count });
-        }
-        let start = match rows.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let rows = start..end as usize;
-        if rows.start > rows.end {
-            return Err(Error::invalid_argument(
-                "rows",
-                format_args!("the range {rows:?} runs backwards"),
-            ));
-        }
+        let rows = range_within("rows", "row range end", rows, count)?;
         // The row comes first in the product, so a tensor with no rows cannot overflow it.
         let offset = |row: usize| row * tail.iter().product::<usize>() * self.dtype.size();
         let shape = Shape::concat(&[&[rows.len()], tail])?;
         Ok((Self { shape, ..self }, offset(rows.start)..offset(rows.end)))
     }
+}
+
+/// A caller's range of an axis of length `count`. `what` names its end.
+pub(crate) fn range_within(
+    op: &'static str,
+    what: &'static str,
+    range: impl RangeBounds<usize>,
+    count: usize,
+) -> Result<Range<usize>> {
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last as i128 + 1,
+        Bound::Excluded(&end) => end as i128,
+        Bound::Unbounded => count as i128,
+    };
+    if end > count as i128 {
+        return Err(Error::OutOfRange { what, value: end, count });
+    }
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let range = start..end as usize;
+    if range.start > range.end {
+        return Err(Error::invalid_argument(
+            op,
+            format_args!("the range {range:?} runs backwards"),
+        ));
+    }
+    Ok(range)
 }
 
 /// The getters that a tensor and its views share.

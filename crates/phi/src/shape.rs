@@ -64,6 +64,24 @@ impl Shape {
     pub fn element_count(&self) -> usize {
         self.iter().product()
     }
+
+    /// The number of an axis. A negative one counts from the end.
+    #[inline]
+    pub fn axis(&self, axis: isize) -> Result<usize> {
+        from_either_end("axis", axis, self.rank())
+    }
+}
+
+/// One of `count` places. A negative `value` counts from the end.
+#[inline]
+pub(crate) fn from_either_end(what: &'static str, value: isize, count: usize) -> Result<usize> {
+    let place =
+        if value < 0 { count.checked_add_signed(value) } else { Some(value.unsigned_abs()) };
+    place.filter(|&place| place < count).ok_or(Error::OutOfRange {
+        what,
+        value: value as i128,
+        count,
+    })
 }
 
 impl Deref for Shape {

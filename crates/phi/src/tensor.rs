@@ -10,8 +10,8 @@ use crate::{DType, DeviceContext, Element, TensorView, TensorViewMut};
 ///
 /// Constructors put it on a context's place, in order on that context's stream.
 pub struct DenseTensor {
-    meta: Meta,
-    storage: Buffer<u8>,
+    pub(crate) meta: Meta,
+    pub(crate) storage: Buffer<u8>,
 }
 
 impl DenseTensor {

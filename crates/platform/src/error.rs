@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed, in any layer of Scull.
 ///
 /// Match on variants and numbers. Texts are for people and may change, as may `op`, except in
-/// `BadIndex` and `Overflow`.
+/// `BadIndex`, `DivisionByZero` and `Overflow`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -60,6 +60,14 @@ pub enum Error {
         value: i64,
         /// The length of the axis.
         bound: u64,
+    },
+    /// An integer would be divided by zero.
+    #[error("{op}: the divisor is zero at position {position}")]
+    DivisionByZero {
+        /// The op.
+        op: &'static str,
+        /// The lowest position in the divisor that holds a zero, in row-major order.
+        position: u64,
     },
     /// A counter, or a limit computed from it, would leave the range of `i64`.
     #[error("{op}: a counter of tensor {position} is {value}, and the next step would overflow")]

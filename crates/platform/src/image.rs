@@ -1,6 +1,7 @@
 //! Compiled kernels embedded in a program, and the choice among them.
 
 use std::fmt;
+use std::io::Read;
 
 use crate::{Capability, DriverVersion, Error, Result};
 
@@ -24,12 +25,18 @@ pub struct Image {
     format: ImageFormat,
     target: Capability,
     compressed: &'static [u8],
+    is_lzip: bool,
 }
 
 impl Image {
     /// An image whose bytes are in the zlib format, as `scull-build` writes them.
     pub const fn new(format: ImageFormat, target: Capability, compressed: &'static [u8]) -> Self {
-        Self { format, target, compressed }
+        Self { format, target, compressed, is_lzip: false }
+    }
+
+    /// An image whose bytes are in the lzip format.
+    pub const fn lzip(format: ImageFormat, target: Capability, compressed: &'static [u8]) -> Self {
+        Self { is_lzip: true, ..Self::new(format, target, compressed) }
     }
 
     /// Machine code or PTX.
@@ -44,9 +51,16 @@ impl Image {
 
     /// The bytes that a driver loads.
     pub fn decompress(&self) -> Result<Vec<u8>> {
-        miniz_oxide::inflate::decompress_to_vec_zlib(self.compressed).map_err(|error| {
+        let damaged = |error: &dyn fmt::Display| {
             Error::invalid_argument("kernel image", format_args!("{self} is damaged: {error}"))
-        })
+        };
+        if !self.is_lzip {
+            return miniz_oxide::inflate::decompress_to_vec_zlib(self.compressed)
+                .map_err(|error| damaged(&error));
+        }
+        let mut bytes = Vec::new();
+        let read = lzma_rust2::LzipReader::new(self.compressed).read_to_end(&mut bytes);
+        read.map(|_| bytes).map_err(|error| damaged(&error))
     }
 
     fn runs_on(&self, device: Capability) -> bool {

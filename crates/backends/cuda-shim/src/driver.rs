@@ -35,6 +35,38 @@ pub struct LaunchOptions {
     pub attribute_count: u32,
 }
 
+/// One side of a [`Copy2d`].
+#[repr(C)]
+#[derive(Debug)]
+pub struct PitchedMemory {
+    /// The byte and the row to start from.
+    pub origin: [usize; 2],
+    /// The `CUmemorytype`, which says which of the next three counts.
+    pub kind: u32,
+    /// An address on the host.
+    pub host: *mut c_void,
+    /// An address on a device.
+    pub device: u64,
+    /// An array.
+    pub array: Handle,
+    /// The bytes from one row to the next.
+    pub pitch: usize,
+}
+
+/// The driver's `CUDA_MEMCPY2D`.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Copy2d {
+    /// The source.
+    pub src: PitchedMemory,
+    /// The destination.
+    pub dst: PitchedMemory,
+    /// The size of a row.
+    pub row_bytes: usize,
+    /// The number of rows.
+    pub rows: usize,
+}
+
 scull_loader::functions! {
     in crate::LIBRARY;
     cuInit(flags: u32);
@@ -64,6 +96,7 @@ scull_loader::functions! {
     cuMemcpyHtoDAsync_v2(dst: u64, src: *const c_void, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(dst: *mut c_void, src: u64, bytes: usize, stream: Handle);
     cuMemcpyDtoDAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle);
+    cuMemcpy2DAsync_v2(copy: *const Copy2d, stream: Handle);
     cuMemcpyPeerAsync(
         dst: u64, dst_context: Handle, src: u64, src_context: Handle, bytes: usize, stream: Handle
     );

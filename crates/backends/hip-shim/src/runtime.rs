@@ -89,6 +89,10 @@ functions! {
     hipHostMalloc(address: *mut *mut c_void, bytes: usize, flags: u32);
     hipHostFree(address: *mut c_void);
     hipMemcpyAsync(dst: *mut c_void, src: *const c_void, bytes: usize, kind: u32, stream: Stream);
+    hipMemcpy2DAsync(
+        dst: *mut c_void, dst_pitch: usize, src: *const c_void, src_pitch: usize, row_bytes: usize,
+        rows: usize, kind: u32, stream: Stream
+    );
     hipMemcpyPeerAsync(
         dst: *mut c_void, dst_number: i32, src: *const c_void, src_number: i32, bytes: usize,
         stream: Stream

@@ -1,5 +1,6 @@
 //! Copies between any two places, chosen by their types.
 
+mod pitched;
 mod route;
 pub(crate) mod staging;
 

@@ -15,6 +15,7 @@ const BAD_INDEX: u32 = 0;
 const OVERFLOW: u32 = 1;
 /// Left by a host kernel. `position` is the address of a boxed [`Error`].
 const BOXED: u32 = 2;
+const DIVISION_BY_ZERO: u32 = 3;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -74,6 +75,7 @@ impl Record {
         let Report { position, value, bound, .. } = report;
         match report.kind {
             BAD_INDEX => Error::BadIndex { op, position, value, bound },
+            DIVISION_BY_ZERO => Error::DivisionByZero { op, position },
             OVERFLOW => Error::Overflow { op, position, value },
             // SAFETY: `FaultSink::report` leaked this box, and a report is taken once.
             BOXED => *unsafe { Box::from_raw(position as *mut Error) },
@@ -186,6 +188,7 @@ mod tests {
             value = value, bound = bound);
         let states = [State::FREE, State::PUBLISHED, State::PROVISIONAL];
         assert_eq!([FREE, PUBLISHED, PROVISIONAL].map(State), states);
-        assert_eq!([BAD_INDEX, OVERFLOW].map(Fault), [Fault::BAD_INDEX, Fault::OVERFLOW]);
+        let kinds = [Fault::BAD_INDEX, Fault::OVERFLOW, Fault::DIVISION_BY_ZERO];
+        assert_eq!([BAD_INDEX, OVERFLOW, DIVISION_BY_ZERO].map(Fault), kinds);
     }
 }

@@ -24,7 +24,7 @@ use crate::{Access, Queue, Stream};
 pub struct Graph {
     device: Device,
     body: Body,
-    /// In the order of their addresses, which is the order of their graph locks.
+    /// In the order of their addresses, which is the order of their share locks.
     buffers: Vec<(Arc<Allocation>, AccessMode)>,
     fault_cell: Option<FaultCell>,
 }

@@ -21,7 +21,7 @@ impl Default for StreamId {
 /// For an op over thousands of tensors, a lock on each would cost more than the op.
 ///
 /// Writes are the only uses that need to see these reads, and the only ones that change the
-/// stream. A borrow or the graph lock keeps each write apart from every read, so no ordering is
+/// stream. A borrow or the share lock keeps each write apart from every read, so no ordering is
 /// needed.
 #[derive(Default)]
 pub(crate) struct LastWriter {

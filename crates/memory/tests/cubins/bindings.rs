@@ -17,6 +17,7 @@ pub mod fault {
     impl Fault {
         pub const BAD_INDEX: Self = Self(0);
         pub const OVERFLOW: Self = Self(1);
+        pub const DIVISION_BY_ZERO: Self = Self(3);
     }
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

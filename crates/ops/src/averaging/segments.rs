@@ -10,7 +10,7 @@ use scull_phi::{
 use scull_platform::Place;
 
 use crate::support::check::Argument;
-use crate::support::elements::{Averaged, ElementType};
+use crate::support::elements::{ElementType, Numeric};
 
 /// Each tensor's state starts on a cache line of any device.
 const ALIGNMENT: usize = 128;
@@ -24,8 +24,8 @@ pub(super) enum Precision {
 
 impl Precision {
     /// Half-precision sums would stop growing after a few hundred steps.
-    pub(super) fn of(param: Averaged) -> Self {
-        use Averaged::{BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+    pub(super) fn of(param: Numeric) -> Self {
+        use Numeric::{BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
         match param {
             F16 | BF16 | F32 => Self::F32,
             F64 | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => Self::F64,
@@ -46,7 +46,7 @@ pub(super) struct Segment {
     pub(super) shape: Shape,
     pub(super) param_type: DType,
     /// `None` if its state is its latest value, which lies among the copies.
-    pub(super) averaged: Option<Averaged>,
+    pub(super) averaged: Option<Numeric>,
     pub(super) offset: usize,
 }
 

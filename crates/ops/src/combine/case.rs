@@ -169,11 +169,14 @@ impl Case {
         let (base, mut result) =
             (self.elements(context, random, shape)?, self.elements(context, random, shape)?);
         let (base, out) = (base.view(), result.view_mut());
+        let is_scaled = *fold == Fold::Sum && self.dtype != DType::Bool && random.random();
+        let scale = is_scaled.then(|| if self.dtype.is_float() { (-0.3).into() } else { 3.into() });
         let args = CombineArgs {
             selection,
             values: values.view(),
             values_name: "values",
             fold: *fold,
+            scale,
             includes_table: *includes_table,
             target: match self.table {
                 Table::Zeros => Target::Fresh { base: None, out },

@@ -24,7 +24,8 @@ use scull_phi::{DType, DeviceContext, KernelTable, Layout, Op, Result, TensorVie
 use crate::index::Selection;
 use crate::support::add_kernels;
 use crate::support::check::Argument;
-use crate::support::elements::{ElementType, Ordered, Summed};
+use crate::support::elements::{ElementType, Float, Ordered, Summed};
+use crate::support::scalar::Scalar;
 
 /// How two values become one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +75,8 @@ pub(crate) struct CombineArgs<'a> {
     /// What the public op calls the values.
     pub(crate) values_name: &'static str,
     pub(crate) fold: Fold,
+    /// What a sum multiplies each value by, in the type that it adds in.
+    pub(crate) scale: Option<Scalar>,
     /// Whether the row of the table is the starting value, and a term of a mean. Otherwise a sum
     /// or a mean starts from +0, and the other folds from their first term.
     pub(crate) includes_table: bool,
@@ -81,6 +84,18 @@ pub(crate) struct CombineArgs<'a> {
 }
 
 impl CombineArgs<'_> {
+    /// The scale's bits, in the type that is added in.
+    #[inline]
+    fn scale_bits(&self) -> Result<u64> {
+        let element = ElementType::of(self.values.dtype());
+        match (self.scale, element.float) {
+            (Some(scale), _) => scale.bits_as(self.selection.op, element.wide()),
+            (None, Some(Float::F16 | Float::BF16 | Float::F32)) => Ok(1_f32.to_bits().into()),
+            (None, Some(Float::F64)) => Ok(1_f64.to_bits()),
+            (None, None) => Ok(1),
+        }
+    }
+
     fn arithmetic(&self) -> Result<Arithmetic> {
         const ORDERED: &str = "a float type, i32 or i64";
         let dtype = self.values.dtype();

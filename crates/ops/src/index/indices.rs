@@ -4,7 +4,7 @@ use scull_phi::{DenseTensor, Error, Result, Shape, TensorView};
 
 use super::IndexPlan;
 
-/// The index of an op: a tensor of i32 or i64, an [`IndexPlan`], or the rows of a
+/// The index of an op: a tensor of i32, u32 or i64, an [`IndexPlan`], or the rows of a
 /// [`SparseRows`](crate::SparseRows).
 #[derive(Debug, Clone, Copy)]
 pub struct Indices<'a> {

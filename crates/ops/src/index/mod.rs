@@ -10,8 +10,8 @@ mod selection;
 
 pub use indices::Indices;
 pub use plan::IndexPlan;
-pub(crate) use rule::Rule;
-pub(crate) use selection::{Selection, index_type};
+pub(crate) use rule::{Groups, Rule};
+pub(crate) use selection::Selection;
 
 /// The terms of one row are folded in runs of this many, and so are the totals of runs.
 pub(crate) const RUN: usize = 256;

@@ -12,12 +12,33 @@ pub(crate) struct Rule {
     pub(crate) wraps: bool,
     /// A value that names no row and is no error. There is then one axis.
     pub(crate) skip: Option<i64>,
+    /// If given, there is one axis, and no value is skipped.
+    pub(crate) groups: Option<Groups>,
+    /// The positions of the caller's index that each one stands for, so that errors can name those.
+    pub(crate) repeats: usize,
+}
+
+/// For an index `[count, positions, columns]` into the rows `[count, length, columns]`. A value
+/// moves along the middle axis, and its position says the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Groups {
+    pub(crate) count: usize,
+    pub(crate) positions: usize,
+    pub(crate) columns: usize,
+}
+
+impl Groups {
+    /// The positions of one group.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.positions * self.columns
+    }
 }
 
 impl Rule {
     #[inline]
     pub(crate) fn over(axes: &[usize]) -> Result<Self> {
-        Ok(Self { axes: Shape::new(axes)?, wraps: true, skip: None })
+        Ok(Self { axes: Shape::new(axes)?, wraps: true, skip: None, groups: None, repeats: 1 })
     }
 
     pub(crate) fn for_embedding(
@@ -61,7 +82,7 @@ impl Rule {
 
     #[inline]
     pub(crate) fn rows(&self) -> usize {
-        self.axes.element_count()
+        self.axes.element_count() * self.groups.map_or(1, |groups| groups.count * groups.columns)
     }
 
     /// Whether an index that passed under this rule means the same under `wanted`.

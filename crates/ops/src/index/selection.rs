@@ -6,14 +6,7 @@ use scull_phi::{DeviceContext, Error, Result, Shape, TensorView};
 use super::indices::Origin;
 use super::{Indices, Rule};
 use crate::support::check::Argument;
-use crate::support::elements::{ElementType, IndexType};
-
-/// The type of an index, or the error for one that is of no such type.
-#[inline]
-pub(crate) fn index_type(op: &'static str, index: TensorView<'_>) -> Result<IndexType> {
-    let refuse = || Error::mismatch(op, "the element type of index", "i32 or i64", index.dtype());
-    ElementType::of(index.dtype()).index.ok_or_else(refuse)
-}
+use crate::support::elements::index_type;
 
 /// `count` positions that each pick a row of a table `[outer, rows, inner]`. What they pick, or
 /// what is sent there, is `[outer, count, inner]`.
@@ -79,6 +72,16 @@ impl<'a> Selection<'a> {
         Ok((Self { op, index, rule, count, outer, inner, sorted, is_distinct }, picked))
     }
 
+    /// For a plain tensor whose values are all positions.
+    pub(crate) fn of_each(
+        op: &'static str,
+        index: TensorView<'a>,
+        rule: Rule,
+        [outer, inner]: [usize; 2],
+    ) -> Self {
+        Self { op, index, rule, count: index.len(), outer, inner, sorted: None, is_distinct: false }
+    }
+
     /// The elements of the table.
     #[inline]
     pub(crate) fn table_len(&self) -> usize {
@@ -94,7 +97,7 @@ impl<'a> Selection<'a> {
     #[inline]
     pub(crate) fn check_index(&self, context: &DeviceContext) -> Result<()> {
         let index = Argument::on(context, self.op, "index", &self.index)?;
-        index_type(self.op, self.index)?;
+        index_type(self.op, self.index.dtype())?;
         index.has_len(self.count * self.rule.axes.rank()).map(drop)
     }
 

@@ -1,12 +1,15 @@
 //! The forms that the ops come in, on top of `take` and `combine`.
 
-use scull_phi::{DenseTensor, DeviceContext, Error, Result, Shape, TensorView, TensorViewMut};
+use scull_phi::{
+    DenseTensor, DeviceContext, Error, Result, Shape, StridedView, TensorView, TensorViewMut,
+};
 
 use super::shapes::Picked;
 use crate::combine::{Combine, CombineArgs, Fold, Target};
 use crate::index::Selection;
-use crate::support::check::{Argument, check_writable, check_written, is_capturing};
+use crate::support::check::{Argument, check_fillable, check_written, is_capturing};
 use crate::support::output::empty_like;
+use crate::support::scalar::Scalar;
 use crate::take::{Take, TakeArgs};
 
 /// The two gradients of an op that sends rows to `x`, such as those of
@@ -17,6 +20,25 @@ pub struct ScatterGrads {
     pub x_grad: DenseTensor,
     /// The gradient of the rows that were sent.
     pub updates_grad: DenseTensor,
+}
+
+impl ScatterGrads {
+    /// New tensors like `out_grad`, of its shape and of `updates_shape`, which `fill` writes.
+    pub(super) fn filled(
+        context: &DeviceContext,
+        out_grad: StridedView<'_>,
+        updates_shape: &[usize],
+        fill: impl FnOnce(TensorViewMut<'_>, TensorViewMut<'_>) -> Result<()>,
+    ) -> Result<Self> {
+        let empty = |shape: &[usize]| {
+            DenseTensor::empty(context, out_grad.dtype(), shape)
+                .map(|new| new.with_layout(out_grad.layout()))
+        };
+        let mut grads =
+            Self { x_grad: empty(out_grad.shape())?, updates_grad: empty(updates_shape)? };
+        fill(grads.x_grad.view_mut(), grads.updates_grad.view_mut())?;
+        Ok(grads)
+    }
 }
 
 /// A new tensor of the type and layout of `like`, which `fill` writes.
@@ -74,6 +96,7 @@ pub(super) struct Scatter<'a> {
     pub(super) values: TensorView<'a>,
     pub(super) values_name: &'static str,
     pub(super) fold: Fold,
+    pub(super) scale: Option<Scalar>,
     pub(super) includes_table: bool,
 }
 
@@ -109,13 +132,21 @@ impl<'a> Scatter<'a> {
         others: &str,
     ) -> Result<Self> {
         check_shape(context, selection.op, (values_name, values), (others, &shape))?;
-        Ok(Self { selection, values, values_name, fold: Fold::Sum, includes_table: true })
+        Ok(Self {
+            selection,
+            values,
+            values_name,
+            fold: Fold::Sum,
+            scale: None,
+            includes_table: true,
+        })
     }
 
     #[inline]
     pub(super) fn to(self, context: &DeviceContext, target: Target<'_>) -> Result<()> {
-        let Self { selection, values, values_name, fold, includes_table } = self;
-        let args = CombineArgs { selection, values, values_name, fold, includes_table, target };
+        let Self { selection, values, values_name, fold, scale, includes_table } = self;
+        let args =
+            CombineArgs { selection, values, values_name, fold, scale, includes_table, target };
         context.call::<Combine>(args)
     }
 
@@ -293,7 +324,10 @@ pub(super) fn adding_grads_into(
     // The copy comes last and takes no memory, so once it is known to pass, no failure can come
     // between the two outputs.
     if let Some(x_grad) = &x_grad {
-        check_copy(context, op, &x_grad.view(), &out_grad)?;
+        check_fillable(context, op, "x_grad", &x_grad.view(), out_grad.dtype())?;
+        if !is_capturing(context) {
+            check_written(op, &out_grad)?;
+        }
     }
     let taken = match updates_grad {
         Some(out) => context.call::<Take>(TakeArgs { selection, table: out_grad, out }),
@@ -308,19 +342,4 @@ pub(super) fn adding_grads_into(
         x_grad.copy_from(context, out_grad)?;
     }
     taken
-}
-
-/// What copying `from` to `to` would find. A capture leaves unwritten memory to each replay.
-fn check_copy(
-    context: &DeviceContext,
-    op: &'static str,
-    to: &TensorView<'_>,
-    from: &TensorView<'_>,
-) -> Result<()> {
-    check_writable(op, to)?;
-    if is_capturing(context) {
-        return Ok(());
-    }
-    check_written(op, from)?;
-    if to.into_bytes().is_whole_buffer() { Ok(()) } else { check_written(op, to) }
 }

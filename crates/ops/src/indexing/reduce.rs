@@ -1,16 +1,17 @@
-//! The mean, maximum and minimum beside the sum.
+//! The choice of what a row's terms become.
 
-use scull_phi::{DenseTensor, DeviceContext, Result, TensorView, TensorViewMut};
+use scull_phi::{DenseTensor, DeviceContext, Result, Shape, TensorView, TensorViewMut};
 
 use super::forms::ScatterGrads;
 use super::forms::{Scatter, check_shape, scatter_op};
 use super::reduce_grad::{ReduceGrad, ReduceGradArgs};
-use super::shapes::{Form, along_axis};
+use super::shapes::{Form, Picked, along_axis};
 use crate::combine::{Fold, Target};
 use crate::index::Indices;
 use crate::support::output::empty_like;
 
-/// What [`index_reduce`] makes of a row's terms.
+/// What [`index_reduce`] makes of a row's terms, and [`put_along_axis`](crate::put_along_axis) of
+/// an element's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Reduction {
     fold: Fold,
@@ -18,6 +19,10 @@ pub struct Reduction {
 }
 
 impl Reduction {
+    /// The last term, bit for bit, for every type. What `x` held is lost.
+    pub const ASSIGN: Self = Self { fold: Fold::Last, includes_x: false };
+    /// The sum, for every type but the 8-bit floats.
+    pub const SUM: Self = Self { fold: Fold::Sum, includes_x: true };
     /// The sum divided by the number of terms, for float types.
     pub const MEAN: Self = Self { fold: Fold::Mean, includes_x: true };
     /// The greatest term, for float types, i32 and i64. NaN wins, and the first of equals.
@@ -25,15 +30,27 @@ impl Reduction {
     /// The least term, for float types, i32 and i64. NaN wins, and the first of equals.
     pub const MIN: Self = Self { fold: Fold::Min, includes_x: true };
 
-    /// Whether an indexed row of `x` is the first of its terms, as it is by default.
+    /// Whether an indexed row of `x` is the first of its terms, as it is by default. This is PyTorch's
+    /// `include_self`. It has no effect on [`ASSIGN`](Self::ASSIGN).
     #[must_use]
     pub const fn with_x_included(self, includes_x: bool) -> Self {
-        Self { includes_x, ..self }
+        Self { includes_x: includes_x && !matches!(self.fold, Fold::Last), ..self }
+    }
+
+    /// Whether its gradient depends on the forward call's tensors.
+    pub(super) fn compares_terms(self) -> bool {
+        matches!(self.fold, Fold::Max | Fold::Min)
+    }
+}
+
+impl Scatter<'_> {
+    pub(super) fn reducing(self, reduction: Reduction) -> Self {
+        Self { fold: reduction.fold, includes_table: reduction.includes_x, ..self }
     }
 }
 
 scatter_op! {
-    /// [`index_add`](crate::index_add) with a mean, maximum or minimum in place of the sum. A row
+    /// [`index_add`](crate::index_add) with any [`Reduction`] in place of the sum. A row
     /// that no position names keeps its value.
     index_reduce, index_reduce_into, index_reduce_in_place(values, axis: isize, reduction: Reduction) = reduce_along_axis
 }
@@ -41,7 +58,7 @@ scatter_op! {
 fn reduce_along_axis<'a>(
     context: &DeviceContext,
     index: Indices<'a>,
-    x: &[usize],
+    x: &Shape,
     values: TensorView<'a>,
     axis: isize,
     reduction: Reduction,
@@ -52,7 +69,7 @@ fn reduce_along_axis<'a>(
         "values",
         values,
     )?;
-    Ok(Scatter { fold: reduction.fold, includes_table: reduction.includes_x, ..adding })
+    Ok(adding.reducing(reduction))
 }
 
 /// A call of [`index_reduce`] and its result, which its gradients depend on.
@@ -83,8 +100,9 @@ impl<'a> IndexReduceCall<'a> {
 
 /// The gradients of [`index_reduce`], for float types.
 ///
-/// A mean shares `out_grad` evenly among its terms. A maximum or minimum gives all of it to the
-/// term that won, which is the first of equals. A row that no position names passes it to `x`.
+/// A sum gives `out_grad` to each of its terms, and a mean shares it evenly among them. The others
+/// give all of it to the term that won: the first of equals, or for an assignment the last. A row
+/// that no position names passes it to `x`.
 pub fn index_reduce_grad<'a>(
     context: &DeviceContext,
     call: IndexReduceCall<'a>,
@@ -108,39 +126,68 @@ pub fn index_reduce_grad_into<'a>(
     x_grad: Option<TensorViewMut<'a>>,
     values_grad: Option<TensorViewMut<'a>>,
 ) -> Result<()> {
-    const OP: &str = "index_reduce_grad";
     let IndexReduceCall { x, index, values, axis, reduction, out } = call;
-    let (out_grad, mut scratch) = (out_grad.into(), [None, None]);
-    let [x_scratch, values_scratch] = &mut scratch;
-    let x_grad = match x_grad {
-        Some(given) => given,
-        None => x_scratch.insert(empty_like(context, x, x.shape())?).view_mut(),
-    };
-    let values_grad = match values_grad {
-        Some(given) => given,
-        None => values_scratch.insert(empty_like(context, values, values.shape())?).view_mut(),
-    };
-    let (selection, picked) = along_axis(OP, Form::Vector, index, x.shape(), axis)?;
-    let (like_x, like_values) = (("x", x.shape()), ("x and index", &picked));
-    for (argument, shape) in [
-        (("values", values), like_values),
-        (("out", out), like_x),
-        (("out_grad", out_grad), like_x),
-        (("x_grad", x_grad.view()), like_x),
-        (("values_grad", values_grad.view()), like_values),
-    ] {
-        check_shape(context, OP, argument, shape)?;
+    let picked = along_axis("index_reduce_grad", Form::Vector, index, x.shape(), axis)?;
+    let backward =
+        Backward { picked, reduction, forward: Some([x, values, out]), out_grad: out_grad.into() };
+    backward.run(context, x_grad, values_grad)
+}
+
+/// The gradients of a reduction over rows.
+#[derive(Clone, Copy)]
+pub(super) struct Backward<'a> {
+    pub(super) picked: Picked<'a>,
+    pub(super) reduction: Reduction,
+    /// `x`, the values and the result. Only a reduction that compares terms needs them.
+    pub(super) forward: Option<[TensorView<'a>; 3]>,
+    pub(super) out_grad: TensorView<'a>,
+}
+
+impl Backward<'_> {
+    /// A gradient that is `None` goes to scratch memory.
+    pub(super) fn run(
+        self,
+        context: &DeviceContext,
+        x_grad: Option<TensorViewMut<'_>>,
+        values_grad: Option<TensorViewMut<'_>>,
+    ) -> Result<()> {
+        let Self { picked: (selection, picked), reduction, forward, out_grad } = self;
+        // Where they are not looked at, any tensor of their type and size serves.
+        let [x, out] = forward.map_or([out_grad; 2], |[x, _, out]| [x, out]);
+        let (values, mut scratch) = (forward.map(|[_, values, _]| values), [None, None]);
+        let [x_scratch, values_scratch] = &mut scratch;
+        let x_grad = match x_grad {
+            Some(given) => given,
+            None => x_scratch.insert(empty_like(context, x, x.shape())?).view_mut(),
+        };
+        let values_grad = match values_grad {
+            Some(given) => given,
+            None => values_scratch.insert(empty_like(context, x, &picked)?).view_mut(),
+        };
+        let (like_x, like_values) = (("x", x.shape()), ("x and index", &picked));
+        let others = [
+            (("out", out), like_x),
+            (("out_grad", out_grad), like_x),
+            (("x_grad", x_grad.view()), like_x),
+            (("values_grad", values_grad.view()), like_values),
+        ];
+        for (argument, shape) in
+            values.map(|values| (("values", values), like_values)).into_iter().chain(others)
+        {
+            check_shape(context, selection.op, argument, shape)?;
+        }
+        let Reduction { fold, includes_x: includes_table } = reduction;
+        let args = ReduceGradArgs {
+            selection,
+            fold,
+            includes_table,
+            x,
+            values,
+            out,
+            out_grad,
+            x_grad,
+            values_grad,
+        };
+        context.call::<ReduceGrad>(args)
     }
-    let (is_mean, includes_table) = (reduction.fold == Fold::Mean, reduction.includes_x);
-    context.call::<ReduceGrad>(ReduceGradArgs {
-        selection,
-        is_mean,
-        includes_table,
-        x,
-        values,
-        out,
-        out_grad,
-        x_grad,
-        values_grad,
-    })
 }

@@ -47,14 +47,10 @@ pub(super) fn along_axis<'a>(
     op: &'static str,
     form: Form,
     index: Indices<'a>,
-    x: &[usize],
+    x: &Shape,
     axis: isize,
 ) -> Result<Picked<'a>> {
-    let from_start =
-        if axis < 0 { x.len().checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
-    let Some(axis) = from_start.filter(|&axis| axis < x.len()) else {
-        return Err(Error::OutOfRange { what: "axis", value: axis as i128, count: x.len() });
-    };
+    let axis = x.axis(axis)?;
     let index = form.fit(index)?;
     let shape = *index.shape();
     let batch = form

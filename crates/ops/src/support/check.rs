@@ -110,6 +110,24 @@ pub(crate) fn check_writable(op: &'static str, output: &TensorView<'_>) -> Resul
     }
 }
 
+/// The same with its type, and whether it is a part of an unwritten tensor. A capture leaves that to
+/// each replay.
+pub(crate) fn check_fillable(
+    context: &DeviceContext,
+    op: &'static str,
+    name: &str,
+    output: &TensorView<'_>,
+    dtype: DType,
+) -> Result<()> {
+    Argument::on(context, op, name, output)?.has_dtype(dtype)?;
+    check_writable(op, output)?;
+    if is_capturing(context) || output.into_bytes().is_whole_buffer() {
+        Ok(())
+    } else {
+        check_written(op, output)
+    }
+}
+
 /// What a read of `input` would find.
 pub(crate) fn check_written(op: &'static str, input: &TensorView<'_>) -> Result<()> {
     if input.is_empty() || input.into_bytes().is_written() {

@@ -12,6 +12,7 @@ pub(crate) mod cuda;
 pub(crate) mod elements;
 pub(crate) mod images;
 pub(crate) mod output;
+pub(crate) mod scalar;
 
 /// Registers an op's CPU kernel, and its CUDA one if that is built, for each of `$dtypes`.
 macro_rules! add_kernels {

@@ -1,6 +1,6 @@
 //! The tensors that ops allocate for their results.
 
-use scull_phi::{DenseTensor, DeviceContext, Result, TensorView};
+use scull_phi::{DenseTensor, DeviceContext, Result, StridedView, TensorView};
 
 /// An unwritten tensor of this shape, with the element type and layout of `like`.
 #[inline]
@@ -10,4 +10,17 @@ pub(crate) fn empty_like(
     shape: &[usize],
 ) -> Result<DenseTensor> {
     Ok(DenseTensor::empty(context, like.dtype(), shape)?.with_layout(like.layout()))
+}
+
+/// A tensor of this shape, with the element type and layout of `like`, which `fill` writes.
+#[inline]
+pub(crate) fn filled_like(
+    context: &DeviceContext,
+    like: &StridedView<'_>,
+    shape: &[usize],
+    fill: impl FnOnce(&mut DenseTensor) -> Result<()>,
+) -> Result<DenseTensor> {
+    let mut out = DenseTensor::empty(context, like.dtype(), shape)?.with_layout(like.layout());
+    fill(&mut out)?;
+    Ok(out)
 }

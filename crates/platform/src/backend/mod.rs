@@ -5,8 +5,8 @@ mod types;
 use std::fmt::Debug;
 
 pub use types::{
-    AccessMode, DeviceKind, Footprint, HostKernel, KernelBackend, MemoryKind, Pattern, Pointer,
-    RawEvent, RawFunction, RawGraph, RawModule, RawStream,
+    AccessMode, DeviceKind, Footprint, HostKernel, KernelBackend, MemoryKind, Pattern, PitchedRows,
+    Pointer, RawEvent, RawFunction, RawGraph, RawModule, RawStream,
 };
 
 use crate::{DeviceInfo, DriverVersion, Error, LaunchConfig, MemoryInfo, Result};
@@ -150,6 +150,19 @@ pub unsafe trait Backend: Debug + Send + Sync + 'static {
         bytes: usize,
     ) -> Result<()>;
 
+    /// Copies rows between pinned memory and that of the stream's device, either way. It touches
+    /// nothing between the rows. Unless a backend has a better way, each row is one copy.
+    unsafe fn copy_2d(
+        &self,
+        stream: RawStream,
+        dst: Pointer,
+        src: Pointer,
+        rows: PitchedRows,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { copy_each_row(self, stream, dst, src, rows) }
+    }
+
     /// Writes `count` copies of `pattern` to aligned memory of the stream's device.
     unsafe fn fill(
         &self,
@@ -209,6 +222,24 @@ pub unsafe trait Backend: Debug + Send + Sync + 'static {
     unsafe fn destroy_graph(&self, _graph: RawGraph) -> Result<()> {
         Ok(())
     }
+}
+
+/// # Safety
+/// That of [`Backend::copy_2d`].
+pub(crate) unsafe fn copy_each_row(
+    backend: &(impl Backend + ?Sized),
+    stream: RawStream,
+    dst: Pointer,
+    src: Pointer,
+    rows: PitchedRows,
+) -> Result<()> {
+    (0..rows.count).try_for_each(|row| {
+        let [dst, src] = [(dst, rows.dst_pitch), (src, rows.src_pitch)].map(|(first, pitch)| {
+            Pointer { address: first.address + (row * pitch) as u64, ..first }
+        });
+        // SAFETY: the caller vouches for each row.
+        unsafe { backend.copy(stream, dst, src, rows.bytes) }
+    })
 }
 
 pub(crate) fn lacks(backend: &str, op: &'static str) -> Error {

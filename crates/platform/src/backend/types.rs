@@ -190,3 +190,17 @@ impl fmt::Debug for HostKernel {
         f.debug_struct("HostKernel").field("name", &self.name).finish_non_exhaustive()
     }
 }
+
+/// The sizes of a 2D copy: rows of bytes that lie evenly apart on each side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PitchedRows {
+    /// The number of rows.
+    pub count: usize,
+    /// The size of each.
+    pub bytes: usize,
+    /// The bytes from the start of one row to that of the next, in the destination. It is at least
+    /// the size of a row.
+    pub dst_pitch: usize,
+    /// The same in the source.
+    pub src_pitch: usize,
+}

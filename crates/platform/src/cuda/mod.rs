@@ -14,7 +14,7 @@ use scull_cuda_shim::driver;
 
 use self::device::CudaDevice;
 use self::status::{call, through_cust};
-use crate::backend::{KernelBackend, MemoryKind, Pattern, Pointer};
+use crate::backend::{KernelBackend, MemoryKind, Pattern, PitchedRows, Pointer};
 use crate::driver::{Binding, Driver, Handle, single_calls};
 use crate::{DeviceInfo, DriverVersion, Error, LaunchConfig, Result};
 
@@ -31,6 +31,16 @@ const NOT_SUPPORTED: u32 = 801;
 pub(crate) struct Cuda {
     /// Never locked across a driver call: loading a kernel can wait for its device.
     modules: Mutex<Vec<Arc<Module>>>,
+}
+
+fn pitched(first: Pointer, pitch: usize) -> driver::PitchedMemory {
+    use cust::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
+    let (kind, host, device) = match first.kind {
+        MemoryKind::Pinned => (CU_MEMORYTYPE_HOST, first.address, 0),
+        MemoryKind::Device => (CU_MEMORYTYPE_DEVICE, 0, first.address),
+    };
+    let (origin, array) = ([0, 0], ptr::null_mut());
+    driver::PitchedMemory { origin, kind: kind as u32, host: host as _, device, array, pitch }
 }
 
 // SAFETY: these are the driver's documented rules for streams, events and memory.
@@ -132,6 +142,11 @@ unsafe impl Driver for Cuda {
                 (_, MemoryKind::Pinned) => call!(cuMemcpyHtoDAsync_v2(to, from as _, bytes, stream)),
                 _ => call!(cuMemcpyDtoDAsync_v2(to, from, bytes, stream)),
             }
+        };
+        copy_2d(stream: Handle, dst: Pointer, src: Pointer, rows: PitchedRows) = {
+            let (src, dst) = (pitched(src, rows.src_pitch), pitched(dst, rows.dst_pitch));
+            let copy = driver::Copy2d { src, dst, row_bytes: rows.bytes, rows: rows.count };
+            call!(cuMemcpy2DAsync_v2(&copy, stream))
         };
         fill(stream: Handle, dst: u64, pattern: Pattern, count: usize) = match pattern {
             Pattern::U8(value) => call!(cuMemsetD8Async(dst, value, count, stream)),

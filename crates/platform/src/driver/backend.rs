@@ -8,8 +8,8 @@ use super::card::Card;
 use super::status::{check_not_forked, watch_for_fork};
 use super::{Driver, Handle};
 use crate::backend::{
-    Backend, DeviceKind, KernelBackend, MemoryKind, Pattern, Pointer, RawEvent, RawFunction,
-    RawGraph, RawModule, RawStream,
+    Backend, DeviceKind, KernelBackend, MemoryKind, Pattern, PitchedRows, Pointer, RawEvent,
+    RawFunction, RawGraph, RawModule, RawStream, copy_each_row,
 };
 use crate::{DeviceInfo, DriverVersion, Error, LaunchConfig, MemoryInfo, Result};
 
@@ -221,6 +221,23 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
         }
         // SAFETY: the ranges are valid.
         self.on(stream.device, || unsafe { D::copy(queue, dst, src, bytes) })
+    }
+
+    unsafe fn copy_2d(
+        &self,
+        stream: RawStream,
+        dst: Pointer,
+        src: Pointer,
+        rows: PitchedRows,
+    ) -> Result<()> {
+        // SAFETY: the rows are valid.
+        unsafe {
+            // That is the greatest pitch that the drivers report.
+            if i32::try_from(rows.dst_pitch.max(rows.src_pitch)).is_err() {
+                return copy_each_row(self, stream, dst, src, rows);
+            }
+            self.on(stream.device, || D::copy_2d(stream.handle as _, dst, src, rows))
+        }
     }
 
     unsafe fn fill(

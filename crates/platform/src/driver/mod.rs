@@ -7,7 +7,7 @@ pub(crate) mod status;
 use std::ffi::c_void;
 
 pub(crate) use self::backend::DriverBackend;
-use crate::backend::{KernelBackend, MemoryKind, Pattern, Pointer, lacks};
+use crate::backend::{KernelBackend, MemoryKind, Pattern, PitchedRows, Pointer, lacks};
 use crate::{DeviceInfo, DriverVersion, LaunchConfig, Result};
 
 /// A driver's stream, event, function or graph.
@@ -74,6 +74,8 @@ pub(crate) unsafe trait Driver: Sized + Send + Sync + 'static {
 
     /// A copy that involves no other device.
     unsafe fn copy(stream: Handle, dst: Pointer, src: Pointer, bytes: usize) -> Result<()>;
+    /// Neither pitch is above `i32::MAX`.
+    unsafe fn copy_2d(stream: Handle, dst: Pointer, src: Pointer, rows: PitchedRows) -> Result<()>;
     unsafe fn copy_peer(
         stream: Handle,
         dst: (u64, Binding),

@@ -27,7 +27,7 @@ use scull_hip_shim::runtime as hip;
 
 use self::event::Event;
 use self::stream::OwnStream;
-use crate::backend::{KernelBackend, MemoryKind, Pattern, Pointer};
+use crate::backend::{KernelBackend, MemoryKind, Pattern, PitchedRows, Pointer};
 use crate::driver::{Binding, Driver, Handle, single_calls};
 use crate::{Capability, DeviceInfo, DriverVersion, Error, Result};
 
@@ -45,6 +45,14 @@ const STICKY: [u32; 5] = [
 ];
 
 pub(crate) struct Hip;
+
+fn direction(dst: Pointer, src: Pointer) -> u32 {
+    match (dst.kind, src.kind) {
+        (MemoryKind::Pinned, _) => hip::hipMemcpyDeviceToHost,
+        (_, MemoryKind::Pinned) => hip::hipMemcpyHostToDevice,
+        _ => hip::hipMemcpyDeviceToDevice,
+    }
+}
 
 // SAFETY: these are the runtime's documented rules. Where it promises less than a backend must,
 // `OwnStream` and `Event` make up the difference.
@@ -183,14 +191,14 @@ unsafe impl Driver for Hip {
         query_event(event: Handle) -> bool = Event::at(event).is_complete();
         synchronize_event(event: Handle) = Event::at(event).synchronize();
 
-        copy(stream: Handle, dst: Pointer, src: Pointer, bytes: usize) = {
-            let kind = match (dst.kind, src.kind) {
-                (MemoryKind::Pinned, _) => hip::hipMemcpyDeviceToHost,
-                (_, MemoryKind::Pinned) => hip::hipMemcpyHostToDevice,
-                _ => hip::hipMemcpyDeviceToDevice,
-            };
-            call!(hipMemcpyAsync(dst.address as _, src.address as _, bytes, kind, stream.cast()))
-        };
+        copy(stream: Handle, dst: Pointer, src: Pointer, bytes: usize) = call!(hipMemcpyAsync(
+            dst.address as _, src.address as _, bytes, direction(dst, src), stream.cast()
+        ));
+        copy_2d(stream: Handle, dst: Pointer, src: Pointer, rows: PitchedRows) =
+            call!(hipMemcpy2DAsync(
+                dst.address as _, rows.dst_pitch, src.address as _, rows.src_pitch, rows.bytes,
+                rows.count, direction(dst, src), stream.cast()
+            ));
         copy_peer(stream: Handle, dst: (u64, Binding), src: (u64, Binding), bytes: usize) = call!(
             hipMemcpyPeerAsync(dst.0 as _, dst.1 as _, src.0 as _, src.1 as _, bytes, stream.cast())
         );

@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_void};
 
 use crate::kernels::LaunchOptions;
 use crate::state::{Handle, Needs, Out, state};
+use crate::work::Copy2d;
 
 macro_rules! entry_points {
     (
@@ -66,6 +67,7 @@ entry_points! {
         cuMemcpyHtoDAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle) => upload;
         cuMemcpyDtoHAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle) => download;
         cuMemcpyDtoDAsync_v2(dst: u64, src: u64, bytes: usize, stream: Handle) => copy_on_device;
+        cuMemcpy2DAsync_v2(copy: *const Copy2d, stream: Handle) => copy_2d;
         cuMemcpyPeerAsync(
             dst: u64, dst_context: Handle, src: u64, src_context: Handle, bytes: usize,
             stream: Handle

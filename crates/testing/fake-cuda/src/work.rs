@@ -14,6 +14,39 @@ pub(crate) enum Work {
     Kernel(Launch),
 }
 
+/// `CUDA_MEMCPY2D`, field by field as `cuda.h` has it.
+#[repr(C)]
+pub(crate) struct Copy2d {
+    src_x: usize,
+    src_y: usize,
+    src_kind: u32,
+    src_host: u64,
+    src_device: u64,
+    src_array: u64,
+    src_pitch: usize,
+    dst_x: usize,
+    dst_y: usize,
+    dst_kind: u32,
+    dst_host: u64,
+    dst_device: u64,
+    dst_array: u64,
+    dst_pitch: usize,
+    row_bytes: usize,
+    rows: usize,
+}
+
+/// Calls `copy` with the addresses of each row of a 2D copy. A side is an address and a pitch.
+pub(crate) fn for_each_row(
+    sides: [(u64, usize); 2],
+    row_bytes: usize,
+    rows: usize,
+    mut copy: impl FnMut([u64; 2]) -> Outcome,
+) -> Outcome {
+    let pitches = row_bytes..=i32::MAX as usize;
+    require(sides.iter().all(|(_, pitch)| pitches.contains(pitch)), INVALID_VALUE)?;
+    (0..rows).try_for_each(|row| copy(sides.map(|(first, pitch)| first + (row * pitch) as u64)))
+}
+
 impl State {
     pub(crate) fn enqueue(&mut self, stream: Handle, work: Work) -> Outcome {
         let Some(capture) = &mut self.stream(stream)?.capture else { return self.run(&work) };
@@ -68,6 +101,26 @@ impl State {
         self.check_pinned_range(dst, bytes)?;
         self.check_device_range(src, bytes, self.context()?)?;
         self.enqueue(stream, Work::Copy { dst, src, bytes })
+    }
+
+    /// # Safety
+    /// `copy` can be read.
+    pub(crate) unsafe fn copy_2d(&mut self, copy: *const Copy2d, stream: Handle) -> Outcome {
+        const HOST: u32 = 1;
+        const DEVICE: u32 = 2;
+        // SAFETY: the caller vouches for it.
+        let copy = unsafe { &*copy };
+        require([copy.src_x, copy.src_y, copy.dst_x, copy.dst_y] == [0; 4], INVALID_VALUE)?;
+        let (dst, src, copy_row): (_, _, fn(&mut Self, _, _, _, _) -> _) =
+            match (copy.dst_kind, copy.src_kind) {
+                (DEVICE, HOST) => (copy.dst_device, copy.src_host, Self::upload),
+                (HOST, DEVICE) => (copy.dst_host, copy.src_device, Self::download),
+                _ => return Err(INVALID_VALUE),
+            };
+        let sides = [(dst, copy.dst_pitch), (src, copy.src_pitch)];
+        for_each_row(sides, copy.row_bytes, copy.rows, |[dst, src]| {
+            copy_row(self, dst, src, copy.row_bytes, stream)
+        })
     }
 
     pub(crate) fn copy_on_device(

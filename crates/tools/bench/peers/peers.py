@@ -241,6 +241,49 @@ def transfers() -> Iterator[Workload]:
         yield f"download/{name}", 0, 2, {"torch": partial(host.copy_, device)}
 
 
+def strides() -> Iterator[Workload]:
+    square, other = (torch.randn(1 << 13, 1 << 13, device=DEV) for _ in range(2))
+    images = torch.randn(256, 64, 56, 56, device=DEV, dtype=torch.bfloat16)
+    gains = torch.randn(64, 1, 1, device=DEV, dtype=torch.bfloat16)
+    cases: list[tuple[str, list[torch.Tensor], int, Callable[..., torch.Tensor]]] = [
+        ("transpose", [square], 2 * square.nbytes, lambda x: x.T.contiguous()),
+        ("channels", [images], 2 * images.nbytes, lambda x: x.permute(0, 2, 3, 1).contiguous()),
+        ("columns", [square], square.nbytes, lambda x: x[:, 1024:5120].contiguous()),
+        ("cast", [square], square.nbytes * 3 // 2, lambda x: x.bfloat16()),
+        ("add", [square, other], 3 * square.nbytes, lambda x, y: x + y),
+        ("add_transposed", [square, other], 3 * square.nbytes, lambda x, y: x + y.T),
+        ("scale_channels", [images, gains], 2 * images.nbytes, lambda x, y: x * y),
+    ]
+    for name, inputs, moved, job in cases:
+        fused = torch.compile(job, dynamic=False)
+        jobs: dict[str, Job] = {"torch": partial(job, *inputs), "torch.compile": partial(fused, *inputs)}
+        yield f"strides/{name}", moved, 10, jobs
+
+
+def along() -> Iterator[Workload]:
+    def take(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        return x.gather(1, index)
+
+    def adding(shape: tuple[int, ...], axis: int, index: torch.Tensor, values: torch.Tensor) -> dict[str, Job]:
+        def add(is_deterministic: bool) -> torch.Tensor:
+            torch.use_deterministic_algorithms(is_deterministic)
+            out = torch.zeros(shape, device=DEV).scatter_add_(axis, index, values)
+            torch.use_deterministic_algorithms(False)
+            return out
+
+        return {"torch atomics": partial(add, False), "torch deterministic": partial(add, True)}
+
+    x = torch.randn(1 << 13, 1 << 12, device=DEV)
+    index = torch.randint(1 << 12, x.shape, device=DEV)
+    moved, fused = 2 * x.nbytes + index.nbytes, torch.compile(take, dynamic=False)
+    yield "along/take", moved, 10, {"torch": partial(take, x, index), "torch.compile": partial(fused, x, index)}
+    yield "along/add", moved, 10, adding(x.shape, 1, index, x)
+
+    messages, nodes = torch.randn(1 << 20, 128, device=DEV), draw("uniform", 1 << 17, 1 << 20)
+    moved = messages.nbytes * 9 // 8 + nodes.nbytes
+    yield "along/rows", moved, 10, adding((1 << 17, 128), 0, nodes[:, None].expand_as(messages), messages)
+
+
 def workloads() -> Iterator[Workload]:
     """Those that are wanted, and some that share their inputs."""
     if wanted("upload/pageable", "download/pageable", "upload/pinned", "download/pinned"):
@@ -264,6 +307,9 @@ def workloads() -> Iterator[Workload]:
         yield from inner_axis()
     if wanted("scatter/overwrite", "scatter/add"):
         yield from scatter()
+    for group in (strides, along):
+        if wanted(f"{group.__name__}/") or any(p.startswith(group.__name__) for p in sys.argv[2:]):
+            yield from group()
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ mod indexing;
 mod runtime;
 mod scatter_grad;
 mod sweep;
+mod tensors;
 mod timing;
 mod transfers;
 
@@ -57,7 +58,7 @@ fn create(path: &Path) -> Result<File> {
 
 fn workloads(context: &DeviceContext) -> Vec<Workload> {
     let mut all: Vec<Workload> = average::workloads().chain(scatter_grad::workloads()).collect();
-    all.extend(indexing::workloads().chain(bad_index::workloads()));
+    all.extend(indexing::workloads().chain(bad_index::workloads()).chain(tensors::workloads()));
     if context.stream().is_some() {
         all.extend(transfers::workloads());
         #[cfg(target_os = "linux")]

@@ -18,6 +18,7 @@ mod headers;
 mod kernels;
 mod manifest;
 mod nvcc;
+mod packing;
 mod target;
 
 pub use error::Error;

@@ -1,5 +1,7 @@
 //! What each source is compiled for, and how.
 
+use crate::packing::Packing;
+
 /// No fast math and no fused multiply-add, so that a GPU gives the CPU's bits.
 pub(crate) const FLAGS: &[&str] = &[
     "-std=c++17",
@@ -43,7 +45,7 @@ impl Target {
         if self.is_ptx { "ptx" } else { "cubin" }
     }
 
-    pub(crate) fn file_name(self, source: &str) -> String {
-        format!("{source}.{}.{}.z", self.arch(), self.format())
+    pub(crate) fn file_name(self, source: &str, packing: Packing) -> String {
+        format!("{source}.{}.{}.{}", self.arch(), self.format(), packing.extension())
     }
 }

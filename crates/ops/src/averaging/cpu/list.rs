@@ -11,7 +11,7 @@ use scull_memory::host_threads;
 use super::{PARALLEL_BYTES, TASK_LEN};
 use crate::averaging::segments::Segment;
 use crate::support::cpu::Number;
-use crate::support::elements::Averaged;
+use crate::support::elements::Numeric;
 
 /// f16 values are widened this many at a time, into a buffer that stays in the first cache.
 const WIDEN_LEN: usize = 512;
@@ -19,7 +19,7 @@ const WIDEN_LEN: usize = 512;
 /// A stretch of one averaged tensor, and of its `N` sums.
 pub(super) struct Stretch<'a, const N: usize> {
     pub(super) tensor: usize,
-    pub(super) averaged: Averaged,
+    pub(super) averaged: Numeric,
     param: &'a [u8],
     pub(super) sums: [&'a mut [u8]; N],
 }
@@ -92,18 +92,18 @@ impl<const N: usize> Stretch<'_, N> {
     /// Brings the parameter into the first sum.
     pub(super) fn update<R: Update<f32> + Update<f64>>(&mut self, rule: R) {
         let update = match self.averaged {
-            Averaged::U8 => update_integer::<u8, R>,
-            Averaged::U16 => update_integer::<u16, R>,
-            Averaged::U32 => update_integer::<u32, R>,
-            Averaged::U64 => update_integer::<u64, R>,
-            Averaged::I8 => update_integer::<i8, R>,
-            Averaged::I16 => update_integer::<i16, R>,
-            Averaged::I32 => update_integer::<i32, R>,
-            Averaged::I64 => update_integer::<i64, R>,
-            Averaged::F16 => update_f16::<R>,
-            Averaged::BF16 => update_float::<bf16, R>,
-            Averaged::F32 => update_float::<f32, R>,
-            Averaged::F64 => update_float::<f64, R>,
+            Numeric::U8 => update_integer::<u8, R>,
+            Numeric::U16 => update_integer::<u16, R>,
+            Numeric::U32 => update_integer::<u32, R>,
+            Numeric::U64 => update_integer::<u64, R>,
+            Numeric::I8 => update_integer::<i8, R>,
+            Numeric::I16 => update_integer::<i16, R>,
+            Numeric::I32 => update_integer::<i32, R>,
+            Numeric::I64 => update_integer::<i64, R>,
+            Numeric::F16 => update_f16::<R>,
+            Numeric::BF16 => update_float::<bf16, R>,
+            Numeric::F32 => update_float::<f32, R>,
+            Numeric::F64 => update_float::<f64, R>,
         };
         update(self.sums[0], self.param, rule);
     }

@@ -10,13 +10,13 @@ use scull_phi::{DeviceContext, Result};
 use super::TASK_LEN;
 use crate::averaging::read::{READ_NAME, Read};
 use crate::support::cpu::Number;
-use crate::support::elements::Averaged;
+use crate::support::elements::Numeric;
 
 /// What a kernel keeps of a [`Read`] until it runs.
 #[derive(Clone, Copy)]
 struct Job {
     /// `None` for a copy.
-    averaged: Option<Averaged>,
+    averaged: Option<Numeric>,
     is_decayed: bool,
 }
 
@@ -49,18 +49,18 @@ impl Job {
         let divide = match self.averaged {
             _ if weight <= 0 => return,
             None => return out.copy_from_slice(sums[0]),
-            Some(Averaged::U8) => into_integer::<u8>,
-            Some(Averaged::U16) => into_integer::<u16>,
-            Some(Averaged::U32) => into_integer::<u32>,
-            Some(Averaged::U64) => into_integer::<u64>,
-            Some(Averaged::I8) => into_integer::<i8>,
-            Some(Averaged::I16) => into_integer::<i16>,
-            Some(Averaged::I32) => into_integer::<i32>,
-            Some(Averaged::I64) => into_integer::<i64>,
-            Some(Averaged::F16) => into_float::<f16>,
-            Some(Averaged::BF16) => into_float::<bf16>,
-            Some(Averaged::F32) => into_float::<f32>,
-            Some(Averaged::F64) => into_float::<f64>,
+            Some(Numeric::U8) => into_integer::<u8>,
+            Some(Numeric::U16) => into_integer::<u16>,
+            Some(Numeric::U32) => into_integer::<u32>,
+            Some(Numeric::U64) => into_integer::<u64>,
+            Some(Numeric::I8) => into_integer::<i8>,
+            Some(Numeric::I16) => into_integer::<i16>,
+            Some(Numeric::I32) => into_integer::<i32>,
+            Some(Numeric::I64) => into_integer::<i64>,
+            Some(Numeric::F16) => into_float::<f16>,
+            Some(Numeric::BF16) => into_float::<bf16>,
+            Some(Numeric::F32) => into_float::<f32>,
+            Some(Numeric::F64) => into_float::<f64>,
         };
         divide(out, sums, weight);
     }

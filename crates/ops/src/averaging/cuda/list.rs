@@ -8,25 +8,25 @@ use scull_platform::{LaunchConfig, Place};
 use crate::averaging::segments::Segment;
 use crate::averaging::{LIST_NAME, NAME};
 use crate::support::bindings::list::{self, List, ParamType, TILE_BYTES, TILE_THREADS};
-use crate::support::elements::Averaged;
+use crate::support::elements::Numeric;
 
 /// A segment as the kernels see it. A copied tensor is only bytes to them.
 pub(super) fn describe(segment: &Segment, first_tile: u32) -> list::Segment {
     let len = if segment.is_copied() { segment.bytes() } else { segment.shape.element_count() };
     let type_ = match segment.averaged {
         None => ParamType::COPIED,
-        Some(Averaged::U8) => ParamType::U8,
-        Some(Averaged::U16) => ParamType::U16,
-        Some(Averaged::U32) => ParamType::U32,
-        Some(Averaged::U64) => ParamType::U64,
-        Some(Averaged::I8) => ParamType::I8,
-        Some(Averaged::I16) => ParamType::I16,
-        Some(Averaged::I32) => ParamType::I32,
-        Some(Averaged::I64) => ParamType::I64,
-        Some(Averaged::F16) => ParamType::F16,
-        Some(Averaged::BF16) => ParamType::BF16,
-        Some(Averaged::F32) => ParamType::F32,
-        Some(Averaged::F64) => ParamType::F64,
+        Some(Numeric::U8) => ParamType::U8,
+        Some(Numeric::U16) => ParamType::U16,
+        Some(Numeric::U32) => ParamType::U32,
+        Some(Numeric::U64) => ParamType::U64,
+        Some(Numeric::I8) => ParamType::I8,
+        Some(Numeric::I16) => ParamType::I16,
+        Some(Numeric::I32) => ParamType::I32,
+        Some(Numeric::I64) => ParamType::I64,
+        Some(Numeric::F16) => ParamType::F16,
+        Some(Numeric::BF16) => ParamType::BF16,
+        Some(Numeric::F32) => ParamType::F32,
+        Some(Numeric::F64) => ParamType::F64,
     };
     list::Segment { offset: segment.offset as u64, len: len as u64, first_tile, type_ }
 }

@@ -14,6 +14,12 @@ pub(super) trait Rule: Sync {
     /// A start that leaves the first term as it is.
     fn identity<W: Wide>() -> W;
 
+    /// What a value counts as.
+    #[inline(always)]
+    fn scaled<T: Number>(term: T::Wide, _scale: T::Wide) -> T::Wide {
+        term
+    }
+
     fn next<T: Number>(so_far: T::Wide, next: T::Wide) -> T::Wide;
 }
 
@@ -26,6 +32,11 @@ pub(super) struct Last;
 impl Rule for Sum {
     fn identity<W: Wide>() -> W {
         W::EMPTY_SUM
+    }
+
+    #[inline(always)]
+    fn scaled<T: Number>(term: T::Wide, scale: T::Wide) -> T::Wide {
+        T::multiply(term, scale)
     }
 
     #[inline(always)]

@@ -9,6 +9,8 @@ pub(super) struct Terms<'a, T> {
     /// The values from the first column of the slab's first position on.
     pub(super) columns: &'a [T],
     pub(super) inner: usize,
+    /// The bits of what a sum multiplies each by.
+    pub(super) scale: u64,
 }
 
 impl<'a, T> Terms<'a, T> {

@@ -34,6 +34,10 @@ struct Job {
     dtype: DType,
     instance: Instance,
     fold: Fold,
+    /// The bits of what a sum multiplies each value by.
+    scale: u64,
+    /// Whether each position can name only the rows of its own group.
+    has_groups: bool,
     includes_table: bool,
     is_in_place: bool,
     outer: usize,
@@ -73,13 +77,26 @@ fn kernel_with<'a>(
     args: CombineArgs<'a>,
     choose: impl Fn(&Job) -> Path,
 ) -> Result<()> {
-    let (dtype, arithmetic) = (args.values.dtype(), args.arithmetic()?);
+    let (dtype, arithmetic, scale) = (args.values.dtype(), args.arithmetic()?, args.scale_bits()?);
     let CombineArgs { selection, values, fold, includes_table, target, .. } = args;
     let (outer, count, inner) = (selection.outer, selection.count, selection.inner);
     let (format, rows) = (IndexFormat::of(&selection)?, selection.rule.rows());
     let is_in_place = matches!(target, Target::InPlace(_));
     let instance = Instance::of(arithmetic, dtype, selection.op)?;
-    let job = Job { dtype, instance, fold, includes_table, is_in_place, outer, rows, count, inner };
+    let has_groups = selection.rule.groups.is_some();
+    let job = Job {
+        dtype,
+        instance,
+        fold,
+        scale,
+        has_groups,
+        includes_table,
+        is_in_place,
+        outer,
+        rows,
+        count,
+        inner,
+    };
 
     let plan = plan_access(&selection);
     let (has_plan, has_table) = (plan.is_some(), selection.table_len() > 0);

@@ -62,9 +62,9 @@ struct Passes<'a, T, R> {
 
 impl<T: Number, R: Rule> Passes<'_, T, R> {
     fn terms(&self, slab: usize, column: usize) -> Terms<'_, T> {
-        let Job { count, inner, .. } = self.job;
+        let Job { count, inner, scale, .. } = self.job;
         let columns = &self.values[slab * count * inner + column..];
-        Terms { entries: self.walk.entries, columns, inner }
+        Terms { entries: self.walk.entries, columns, inner, scale }
     }
 
     /// `totals` is `[outer, windows, inner]`, from row `first` on.
@@ -73,8 +73,8 @@ impl<T: Number, R: Rule> Passes<'_, T, R> {
             let Some(run) = later_run(self.walk.entries, place % self.windows) else { continue };
             for (tile, total) in total.chunks_mut(TILE).enumerate() {
                 let terms = self.terms(place / self.windows, tile * TILE);
-                let start = Start::Row(terms.of(run.start));
-                fold_run::<T, R>(terms, run.start + 1..run.end, start, total, None);
+                total.fill(R::identity());
+                fold_run::<T, R>(terms, run.clone(), Start::Carried, total, None);
             }
         }
     }
@@ -93,7 +93,7 @@ impl<T: Number, R: Rule> Passes<'_, T, R> {
     #[inline(always)]
     fn fold_few(&self, Segment { out, slab, column, offset, entries }: Segment<'_, T>) {
         let Job { fold, includes_table, .. } = self.job;
-        let terms = self.terms(slab, column);
+        let (terms, scale) = (self.terms(slab, column), T::wide_of_bits(self.job.scale));
         for (column, out) in out.iter_mut().enumerate() {
             let start = match self.walk.untouched {
                 Untouched::Kept if includes_table => out.widen(),
@@ -103,7 +103,8 @@ impl<T: Number, R: Rule> Passes<'_, T, R> {
                 _ if includes_table || matches!(fold, Fold::Sum | Fold::Mean) => T::Wide::zeroed(),
                 Untouched::Kept | Untouched::Zeroed | Untouched::CopiedFrom(_) => R::identity(),
             };
-            let next = |so_far, entry| R::next::<T>(so_far, terms.of(entry)[column].widen());
+            let term = |entry| R::scaled::<T>(terms.of(entry)[column].widen(), scale);
+            let next = |so_far, entry| R::next::<T>(so_far, term(entry));
             let total = entries.clone().fold(start, next);
             let divisor = self.job.divisor(entries.len());
             *out = T::narrow(divisor.map_or(total, |terms| T::divide(total, terms)));

@@ -44,6 +44,7 @@ pub(super) fn fold_run<T: Number, R: Rule>(
         let finish = finish.take_if(|_| run.is_empty());
         let mut batch = Batch::<T, R> {
             rows: &rows[..len],
+            scale: T::wide_of_bits(terms.scale),
             start,
             carried,
             finish,
@@ -63,6 +64,7 @@ pub(super) fn fold_run<T: Number, R: Rule>(
 struct Batch<'a, 'o, 'w, T: Number, R> {
     /// Each term, and a later one to fetch meanwhile.
     rows: &'a [(&'a [T], *const T)],
+    scale: T::Wide,
     start: Start<'a, T>,
     carried: &'a mut [T::Wide],
     finish: Option<Finish<'o, 'w, T>>,
@@ -88,7 +90,8 @@ impl<T: Number, R: Rule> Batch<'_, '_, '_, T, R> {
                 }
                 let next = T::widen_strip::<N>(strip(row, column));
                 for lane in 0..N {
-                    so_far[lane] = R::next::<T>(so_far[lane], next[lane]);
+                    so_far[lane] =
+                        R::next::<T>(so_far[lane], R::scaled::<T>(next[lane], self.scale));
                 }
             }
             match &mut self.finish {

@@ -7,6 +7,7 @@ use crate::combine::Arithmetic;
 use crate::support::bindings::buckets::Buckets;
 use crate::support::bindings::combine::{self as named, Combine};
 use crate::support::bindings::epilogue::{Sparse, Table};
+use crate::support::bindings::groups::OwnGroups;
 use crate::support::bindings::loader::{Carried, Rows, Totals};
 use crate::support::bindings::segments::{Distinct, Runs, Scan, ShortSegments, Winners};
 use crate::support::cuda::Unit;
@@ -45,6 +46,7 @@ pub(super) struct Kernels {
     /// The size of the type that they add in.
     pub(super) total_bytes: usize,
     pub(super) scan: Kernel<Scan, Rows, Table>,
+    pub(super) groups: Kernel<OwnGroups, Rows, Table>,
     pub(super) elements: UnsortedKernels,
     pub(super) vectors: Option<UnsortedKernels>,
     pub(super) table: SortedKernels<Table>,
@@ -119,6 +121,7 @@ macro_rules! kernels {
             element_bytes: named::[<COMBINE_ $fold _ $type _ELEMENT_BYTES>] as usize,
             total_bytes: named::[<COMBINE_ $fold _ $type _TOTAL_BYTES>] as usize,
             scan: named::[<COMBINE_ $fold _ $type _ROWS_SCAN_TABLE>],
+            groups: named::[<COMBINE_ $fold _ $type _ROWS_GROUPS_TABLE>],
             elements: unsorted!($fold $type ROWS),
             vectors: if_built!(vectors of $set, unsorted!($fold $type VECTORS)),
             table: sorted!($fold $type $set TABLE),

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod call;
+mod groups;
 mod kernels;
 mod path;
 mod sorted;
@@ -35,13 +36,13 @@ fn kernel_with(
     args: CombineArgs<'_>,
     choose: impl Fn(&Call<'_>) -> Path,
 ) -> Result<()> {
-    let arithmetic = args.arithmetic()?;
+    let (arithmetic, scale) = (args.arithmetic()?, args.scale_bits()?);
     let CombineArgs { selection, values, fold, includes_table, target, .. } = args;
     let row_bytes = selection.inner * values.dtype().size();
     // Every path has every tensor in one submission, so a refusal leaves the output as it was.
     let mut launch = context.launch(selection.op)?;
     let index = Index::of(&mut launch, &selection)?;
-    let values = Rows { values: launch.read(values) };
+    let values = Rows { values: launch.read(values), scale };
     let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
     let is_fresh = matches!(target, Target::Fresh { .. });
     let call = |base: u64, out: u64| {
@@ -114,6 +115,10 @@ unsafe fn into_table<'a>(
                     }
                     buckets.run(queue, values, table)
                 })
+            }
+            Path::Groups => {
+                let is_bad = launch.scratch::<u32>((!is_fresh).into())?;
+                launch.submit(|queue| call.fold_groups(queue, index, values, table, is_bad))
             }
             Path::Winners => {
                 let winners = WinnersArgs::new(&mut launch, index)?;

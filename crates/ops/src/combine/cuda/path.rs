@@ -14,6 +14,8 @@ const MOST_BUCKET_BYTES: usize = 1 << 30;
 pub(super) enum Path {
     Scan,
     Distinct,
+    /// A warp folds each group of the index by itself.
+    Groups,
     /// Each block reads the whole index.
     Buckets,
     /// A launch before the buckets' has put the index in their order.
@@ -30,6 +32,7 @@ impl Path {
         match self {
             Self::Scan => count <= RUN && selection.table_len() <= 1 << 30,
             Self::Distinct => selection.is_distinct && count == selection.index.len(),
+            Self::Groups => call.group_share().is_some(),
             Self::Buckets => suits_buckets && count <= MOST_SCANNED as usize,
             Self::Partitioned => suits_buckets && count <= Partition::MOST_POSITIONS,
             Self::Winners => call.fold == Fold::Last,
@@ -45,9 +48,15 @@ pub(super) fn choose(call: &Call<'_>) -> Path {
     // One block folds all of a row's terms, which may be most of the call. Only the sort shares them.
     let is_small = call.value_bytes() + 128 * count <= 48 << 20;
     let most_scanned = if has_plan { MOST_HELD as usize } else { 10_240 / blocks_each(call) };
+    // A warp is slow over a long group, unless there are many. And it passes over every row.
+    let has_small_groups = selection.rule.groups.is_some_and(|groups| {
+        (groups.len() <= 1024 || groups.count >= call.multiprocessors)
+            && (call.is_fresh || selection.rule.rows() <= 8 * count)
+    });
     let paths = [
         (Path::Scan, selection.table_len() <= (8 << 20) / count.next_multiple_of(32)),
         (Path::Distinct, true),
+        (Path::Groups, has_small_groups),
         (Path::Buckets, is_small && count <= most_scanned),
         (Path::Winners, !has_plan && selection.rule.rows() <= 32 * count),
         (Path::Partitioned, !has_plan && is_small),

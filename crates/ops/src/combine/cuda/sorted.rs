@@ -67,7 +67,9 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
                 sort.run(queue, Purpose::Combine { carried: carried.map(|_| values.values) })?;
             }
             match carried {
-                Some(carried) => self.fold_values(queue, carried, Carried::zeroed())?,
+                Some(carried) => {
+                    self.fold_values(queue, carried, Carried { scale: values.scale })?
+                }
                 None => self.fold_values(queue, rows, values)?,
             }
             self.fold_totals(queue)?;

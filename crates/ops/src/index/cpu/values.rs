@@ -1,12 +1,14 @@
 //! An index as a CPU kernel reads it.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 use rayon::prelude::*;
 use scull_memory::host_threads;
 use scull_phi::{Error, Result, TensorView};
 
-use crate::index::{Rule, Selection, index_type};
-use crate::support::elements::IndexType;
+use crate::index::{Groups, Rule, Selection};
+use crate::support::elements::{IndexType, index_type};
 
 /// The values that one task checks.
 const CHECK_LEN: usize = 1 << 16;
@@ -30,7 +32,7 @@ impl IndexFormat {
         rule: Rule,
         count: usize,
     ) -> Result<Self> {
-        Ok(Self { op, index_type: index_type(op, index)?, rule, count })
+        Ok(Self { op, index_type: index_type(op, index.dtype())?, rule, count })
     }
 
     pub(crate) fn of(selection: &Selection<'_>) -> Result<Self> {
@@ -40,17 +42,39 @@ impl IndexFormat {
     pub(crate) fn read<'a>(&'a self, bytes: &'a [u8]) -> Index<'a> {
         let values = match self.index_type {
             IndexType::I32 => Values::Narrow(bytemuck::cast_slice(bytes)),
+            IndexType::U32 => Values::Unsigned(bytemuck::cast_slice(bytes)),
             IndexType::I64 => Values::Wide(bytemuck::cast_slice(bytes)),
         };
-        let Rule { axes, wraps, skip } = &self.rule;
-        Index { op: self.op, values, count: self.count, axes, wraps: *wraps, skip: *skip }
+        let Rule { ref axes, wraps, skip, ref groups, repeats } = self.rule;
+        Index {
+            op: self.op,
+            values,
+            count: self.count,
+            axes,
+            wraps,
+            skip,
+            groups: groups.as_ref(),
+            repeats,
+        }
     }
 }
 
 #[derive(Clone, Copy)]
 enum Values<'a> {
     Narrow(&'a [i32]),
+    Unsigned(&'a [u32]),
     Wide(&'a [i64]),
+}
+
+/// Evaluates `$body` with the slice of values, whatever their type.
+macro_rules! with_values {
+    ($index:expr, $values:ident => $body:expr) => {
+        match $index.values {
+            Values::Narrow($values) => $body,
+            Values::Unsigned($values) => $body,
+            Values::Wide($values) => $body,
+        }
+    };
 }
 
 /// Positions that each name a row by a [`Rule`].
@@ -62,6 +86,8 @@ pub(crate) struct Index<'a> {
     axes: &'a [usize],
     wraps: bool,
     skip: Option<i64>,
+    groups: Option<&'a Groups>,
+    repeats: usize,
 }
 
 impl Index<'_> {
@@ -72,15 +98,23 @@ impl Index<'_> {
 
     /// The number of rows that they choose among.
     pub(crate) fn rows(&self) -> usize {
-        self.axes.iter().product()
+        let per_value = self.groups.map_or(1, |groups| groups.count * groups.columns);
+        self.axes.iter().product::<usize>() * per_value
+    }
+
+    /// Positions outside the result name none of these rows, of which there is at least one.
+    pub(crate) fn positions_for(&self, rows: Range<usize>) -> Range<usize> {
+        let Some(groups) = self.groups else { return 0..self.count };
+        let each = self.axes[0] * groups.columns;
+        rows.start / each * groups.len()..rows.end.div_ceil(each) * groups.len()
     }
 
     #[inline(always)]
     fn value(&self, at: usize) -> i64 {
-        match self.values {
-            Values::Narrow(values) => values[at].into(),
-            Values::Wide(values) => values[at],
+        fn widened<V: Copy + Into<i64>>(value: V) -> i64 {
+            value.into()
         }
+        with_values!(self, values => widened(values[at]))
     }
 
     #[inline(always)]
@@ -99,7 +133,10 @@ impl Index<'_> {
         }
         if let [rows] = *self.axes {
             let value = self.value(position);
-            return self.coordinate(value, rows).filter(|_| Some(value) != self.skip);
+            let row = self.coordinate(value, rows).filter(|_| Some(value) != self.skip)?;
+            return Some(self.groups.map_or(row, |groups| {
+                (position / groups.len() * rows + row) * groups.columns + position % groups.columns
+            }));
         }
         (position * self.axes.len()..).zip(self.axes).try_fold(0, |row, (at, &length)| {
             Some(row * length + self.coordinate(self.value(at), length)?)
@@ -109,16 +146,15 @@ impl Index<'_> {
     /// Fills `rows` with those of the positions from `first` on, and says whether each has one.
     /// Many at once are found with vector instructions, and leave the loop that uses them simple.
     pub(crate) fn rows_from(&self, first: usize, rows: &mut [usize]) -> bool {
-        match (self.axes, self.values) {
-            (&[len], Values::Narrow(values)) => decode(*self, &values[first..], len, rows),
-            (&[len], Values::Wide(values)) => decode(*self, &values[first..], len, rows),
-            (_, Values::Narrow(_) | Values::Wide(_)) => {
-                (first..)
-                    .zip(&mut *rows)
-                    .for_each(|(at, row)| *row = self.row(at).unwrap_or(NO_ROW));
-                !rows.contains(&NO_ROW)
-            }
+        let [len] = *self.axes else {
+            (first..).zip(&mut *rows).for_each(|(at, row)| *row = self.row(at).unwrap_or(NO_ROW));
+            return !rows.contains(&NO_ROW);
+        };
+        let has_all = with_values!(self, values => decode(*self, &values[first..], len, rows));
+        if let Some(groups) = self.groups.filter(|_| !rows.is_empty()) {
+            place_in_groups(groups, len, first, rows);
         }
+        has_all
     }
 
     #[inline(always)]
@@ -128,13 +164,10 @@ impl Index<'_> {
 
     /// Fails for the first bad value in the tensor.
     pub(crate) fn check(&self) -> Result<()> {
-        let first = match self.values {
-            Values::Narrow(values) => self.first_bad(values),
-            Values::Wide(values) => self.first_bad(values),
-        };
+        let first = with_values!(self, values => self.first_bad(values));
         first.map_or(Ok(()), |at| {
             let (value, bound) = (self.value(at), self.axes[at % self.axes.len()] as u64);
-            Err(Error::BadIndex { op: self.op, position: at as u64, value, bound })
+            Err(Error::BadIndex { op: self.op, position: (at * self.repeats) as u64, value, bound })
         })
     }
 
@@ -152,6 +185,20 @@ impl Index<'_> {
             return search((0, values));
         }
         values.par_chunks(task_len).enumerate().find_map_first(search)
+    }
+}
+
+/// Turns the coordinates of the positions from `first` on into rows.
+fn place_in_groups(groups: &Groups, length: usize, first: usize, rows: &mut [usize]) {
+    let (columns, each) = (groups.columns, length * groups.columns);
+    let (mut start, mut left) = (first / groups.len() * each, groups.len() - first % groups.len());
+    let mut column = first % columns;
+    for row in rows {
+        if *row != NO_ROW {
+            *row = start + *row * columns + column;
+        }
+        column = if column + 1 == columns { 0 } else { column + 1 };
+        (start, left) = if left == 1 { (start + each, groups.len()) } else { (start, left - 1) };
     }
 }
 

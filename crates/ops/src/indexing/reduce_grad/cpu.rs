@@ -1,4 +1,4 @@
-//! The gradients of a mean, a maximum and a minimum on the CPU, a row of the table at a time.
+//! The gradients of a reduction on the CPU, a row of the table at a time.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
@@ -7,6 +7,7 @@ use scull_memory::{Access, run_filling_host_kernel};
 use scull_phi::{DeviceContext, Result};
 
 use super::ReduceGradArgs;
+use crate::combine::Fold;
 use crate::index::cpu::IndexFormat;
 use crate::index::cpu::{Part, Segment, Sorter, Untouched, Walk, plan_access};
 use crate::support::cpu::{Number, SharedOutput};
@@ -17,14 +18,14 @@ const TILE: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Job {
-    is_mean: bool,
+    fold: Fold,
     includes_table: bool,
     count: usize,
 }
 
 pub(crate) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Result<()> {
-    let ReduceGradArgs { selection, is_mean, includes_table, .. } = args;
-    let job = Job { is_mean, includes_table, count: selection.count };
+    let ReduceGradArgs { selection, fold, includes_table, .. } = args;
+    let job = Job { fold, includes_table, count: selection.count };
     let (outer, rows, inner) = (selection.outer, selection.rule.rows(), selection.inner);
     let (format, dtype) = (IndexFormat::of(&selection)?, args.out_grad.dtype());
     let run = match args.float()? {
@@ -34,7 +35,7 @@ pub(crate) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Resul
         Float::F64 => run::<f64>,
     };
     let sorter = Sorter::for_selection(&selection, selection.table_len() > 0)?;
-    let reads = [selection.index, args.x, args.values, args.out, args.out_grad];
+    let reads = [selection.index, args.x, args.values.unwrap_or(args.x), args.out, args.out_grad];
     let accesses = (reads.map(|input| Access::read(input.into_bytes())).into_iter())
         .chain([args.x_grad, args.values_grad].map(|output| Access::write(output.into_bytes())))
         .chain(plan_access(&selection));
@@ -102,33 +103,35 @@ impl<T: Number> Backward<'_, T> {
     #[inline(always)]
     fn backward_row(&self, due: &mut [T], segment: Segment<'_, T>) {
         let Segment { out: x_grad, slab, column, offset, entries } = segment;
-        let (Job { is_mean, includes_table, count }, width) = (self.job, due.len());
+        let (Job { fold, includes_table, count }, width) = (self.job, due.len());
         due.copy_from_slice(&self.out_grad[offset..][..width]);
-        if is_mean {
+        if fold == Fold::Mean {
             let terms = entries.len() + usize::from(includes_table);
             due.iter_mut().for_each(|due| *due = T::narrow(T::divide(due.widen(), terms)));
         }
         let out = &self.out[offset..][..width];
-        if includes_table {
-            pass_to_term(x_grad, due, is_mean, &self.x[offset..], out);
-        } else {
-            x_grad.fill(T::zeroed());
+        match fold {
+            _ if !includes_table => x_grad.fill(T::zeroed()),
+            Fold::Sum | Fold::Mean | Fold::Last => x_grad.copy_from_slice(due),
+            Fold::Max | Fold::Min => pass_to_winner(x_grad, due, &self.x[offset..], out),
         }
-        for entry in &self.walk.entries[entries] {
+        let last = entries.end - 1;
+        for (at, entry) in entries.clone().zip(&self.walk.entries[entries]) {
             let start = (slab * count + entry.position as usize) * self.walk.inner + column;
             // SAFETY: a position has one entry, and the walk visits each slab and column of an
             // entry's row once.
             let grad = unsafe { self.values_grad.stretch(start, width) };
-            pass_to_term(grad, due, is_mean, &self.values[start..], out);
+            match fold {
+                Fold::Last if at < last => grad.fill(T::zeroed()),
+                Fold::Sum | Fold::Mean | Fold::Last => grad.copy_from_slice(due),
+                Fold::Max | Fold::Min => pass_to_winner(grad, due, &self.values[start..], out),
+            }
         }
     }
 }
 
 #[inline(always)]
-fn pass_to_term<T: Number>(grad: &mut [T], due: &mut [T], is_mean: bool, term: &[T], out: &[T]) {
-    if is_mean {
-        return grad.copy_from_slice(due);
-    }
+fn pass_to_winner<T: Number>(grad: &mut [T], due: &mut [T], term: &[T], out: &[T]) {
     for ((grad, due), (term, out)) in grad.iter_mut().zip(due).zip(term.iter().zip(out)) {
         let (term, out) = (term.widen(), out.widen());
         let wins = (term == out) | (T::is_nan(term) & T::is_nan(out));

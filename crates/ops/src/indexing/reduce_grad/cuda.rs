@@ -1,11 +1,13 @@
-//! The gradients of `index_reduce` on a GPU: the launches of `kernels/indexing/reduce_grad.cu`.
+//! The gradients of a reduction on a GPU: the launches of `kernels/indexing/reduce_grad.cu`.
 
+use bytemuck::Zeroable;
 use scull_memory::Queue;
 use scull_phi::{DeviceContext, Result};
 
 use super::ReduceGradArgs;
+use crate::combine::Fold;
 use crate::index::cuda::Index;
-use crate::support::bindings::reduce_grad::{self as device, ReduceGradArgs as Arguments};
+use crate::support::bindings::reduce_grad::{self as device, Heirs, ReduceGradArgs as Arguments};
 use crate::support::cuda::{Divider, blocks_for, clear, grid, word_at};
 use crate::support::elements::Float;
 
@@ -19,7 +21,14 @@ pub(super) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Resul
     let (selection, op) = (args.selection, args.selection.op);
     let (values_len, table_len) = (selection.picked_len(), selection.table_len());
     let rows = selection.rule.rows().min(table_len);
-    let words = rows + if args.is_mean { 0 } else { table_len };
+    let heirs = match args.fold {
+        Fold::Sum => Heirs::ALL,
+        Fold::Mean => Heirs::ALL_IN_SHARES,
+        Fold::Max | Fold::Min => Heirs::FIRST_THAT_TIES,
+        Fold::Last => Heirs::LAST,
+    };
+    let has_winners = heirs == Heirs::FIRST_THAT_TIES;
+    let words = rows + if has_winners { table_len } else { 0 };
     let mut launch = context.launch(op)?;
     let terms = launch.scratch::<u32>(words)?;
     let arguments = Arguments {
@@ -30,15 +39,16 @@ pub(super) fn kernel(context: &DeviceContext, args: ReduceGradArgs<'_>) -> Resul
         values_len: values_len as u64,
         table_len: table_len as u64,
         x: launch.read(args.x),
-        values: launch.read(args.values),
+        values: args.values.map_or(0, |values| launch.read(values)),
         out: launch.read(args.out),
         out_grad: launch.read(args.out_grad),
         x_grad: launch.write(args.x_grad),
         values_grad: launch.write(args.values_grad),
         terms,
-        winners: if args.is_mean { 0 } else { word_at(terms, rows) },
+        winners: if has_winners { word_at(terms, rows) } else { 0 },
+        heirs,
         includes_table: args.includes_table.into(),
-        is_tally: 0,
+        ..Zeroable::zeroed()
     };
 
     let work = |queue: &mut Queue<'_>| {

@@ -1,9 +1,10 @@
-//! The gradients of a mean, a maximum and a minimum over rows.
+//! The gradients of a reduction over rows.
 //!
 //! Nothing is added here, so no order is needed: a first pass counts each row's terms or finds
 //! each element's winner, and a second hands out the gradient.
 //!
 //! - A row with no contribution passes its gradient to `x`.
+//! - For a sum, each term gets `out_grad`, and for an overwrite the last does.
 //! - For a mean, each term gets `out_grad` divided by the number of terms. f16 and bf16 divide in
 //!   f32 and round once.
 //! - For the others, the first term that equals `out`, or is NaN as `out` is, gets `out_grad`. `x`
@@ -18,6 +19,7 @@ use scull_phi::{
     DType, DeviceContext, Error, KernelTable, Layout, Op, Result, TensorView, TensorViewMut,
 };
 
+use crate::combine::Fold;
 use crate::index::Selection;
 use crate::support::add_kernels;
 use crate::support::check::Argument;
@@ -27,10 +29,11 @@ pub(crate) struct ReduceGrad;
 
 pub(crate) struct ReduceGradArgs<'a> {
     pub(crate) selection: Selection<'a>,
-    pub(crate) is_mean: bool,
+    pub(crate) fold: Fold,
     pub(crate) includes_table: bool,
     pub(crate) x: TensorView<'a>,
-    pub(crate) values: TensorView<'a>,
+    /// Only a maximum and a minimum need them.
+    pub(crate) values: Option<TensorView<'a>>,
     pub(crate) out: TensorView<'a>,
     pub(crate) out_grad: TensorView<'a>,
     pub(crate) x_grad: TensorViewMut<'a>,
@@ -55,9 +58,13 @@ impl Op for ReduceGrad {
         selection.check_index(context)?;
         selection.check_sortable()?;
         let (table, picked) = (selection.table_len(), selection.picked_len());
+        if args.values.is_none() && matches!(args.fold, Fold::Max | Fold::Min) {
+            let reason = "a maximum or a minimum needs the tensors of the forward call";
+            return Err(Error::invalid_argument(selection.op, reason));
+        }
         for (name, tensor, len) in [
             ("x", args.x, table),
-            ("values", args.values, picked),
+            args.values.map_or(("x", args.x, table), |values| ("values", values, picked)),
             ("out", args.out, table),
             ("out_grad", args.out_grad, table),
             ("x_grad", args.x_grad.view(), table),

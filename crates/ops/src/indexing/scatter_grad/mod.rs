@@ -5,9 +5,12 @@ mod cpu;
 mod cuda;
 pub(crate) mod op;
 
-use scull_phi::{DeviceContext, Error, Result, Shape, TensorView, TensorViewMut};
+use scull_phi::{
+    DType, DenseTensor, DeviceContext, Error, Result, Shape, TensorView, TensorViewMut,
+};
 
 use self::op::{OutGrad, ScatterGrad, ScatterGradArgs};
+use crate::elementwise::{Input, Source, map};
 use crate::index::Indices;
 use crate::indexing::forms::ScatterGrads;
 use crate::indexing::shapes::Form;
@@ -65,7 +68,7 @@ impl ScatterGradOptions {
 /// set to zero, and row `k` of `updates_grad` is `out_grad[index[k]]`.
 ///
 /// `out_grad` is `[R, ...]` of f16, bf16, f32, f64, i32 or i64. `index` is `[N]`, `[N, 1]` or a
-/// scalar, of i32 or i64, with values in `-R..R`. If `out_grad` has no elements, `updates_grad` is
+/// scalar, of i32, u32 or i64, with values in `-R..R`. If `out_grad` has no elements, `updates_grad` is
 /// zeros, and neither the type nor the values of the index are looked at.
 ///
 /// # Errors
@@ -131,6 +134,13 @@ fn call(
     mut updates_grad: Option<TensorViewMut<'_>>,
 ) -> Result<()> {
     let index = Form::VectorColumnOrScalar.fit(index)?.without_padding(op::NAME)?;
+    let mut widened = None;
+    if index.dtype() == DType::U32 && !out_grad.view().is_empty() {
+        context.check_place(op::NAME, "index", index.place())?;
+        let wide = widened.insert(DenseTensor::empty(context, DType::I64, index.shape())?);
+        map(context, op::NAME, Source::One(Input::Tensor(index.strided())), wide.strided_mut())?;
+    }
+    let index = widened.as_ref().map_or(index, DenseTensor::view);
     let lent = updates_grad.as_mut().map(TensorViewMut::view_mut);
     context.call::<ScatterGrad>(ScatterGradArgs::new(index, out_grad, options, lent))?;
     check_filled(context, "updates_grad", updates_grad)

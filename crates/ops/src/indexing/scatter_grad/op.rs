@@ -5,10 +5,9 @@ use scull_phi::{
 };
 
 use super::ScatterGradOptions;
-use crate::index::index_type;
 use crate::support::add_kernels;
 use crate::support::check::Argument;
-use crate::support::elements::ElementType;
+use crate::support::elements::{ElementType, IndexType, index_type};
 
 pub(super) const NAME: &str = "scatter_grad";
 
@@ -103,8 +102,9 @@ impl Op for ScatterGrad {
         Argument::on(context, NAME, "out_grad", &out_grad)?;
         Argument::on(context, NAME, "index", &args.index)?;
         let usual = usual_updates_shape(args.index.shape(), out_grad.shape())?;
-        if !out_grad.is_empty() {
-            index_type(NAME, args.index)?;
+        // Other crates' kernels know no third type, so the public functions widen a u32.
+        if !out_grad.is_empty() && (index_type(NAME, args.index.dtype())? == IndexType::U32) {
+            return Err(Argument::anywhere(NAME, "index", &args.index).wrong_dtype("i32 or i64"));
         }
         // A row's last position is kept in 32 bits.
         if args.options.zeroes_overwritten() && u32::try_from(args.index.len()).is_err() {

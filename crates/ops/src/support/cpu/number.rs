@@ -1,7 +1,7 @@
 //! The element types as CPU kernels compute with them.
 
 use std::convert::identity;
-use std::ops::{Add, BitOr, Div};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul};
 
 use bytemuck::{Pod, Zeroable};
 use half::slice::HalfFloatSliceExt;
@@ -53,6 +53,14 @@ pub(crate) trait Number: Pod + Send + Sync {
 
     fn add(first: Self::Wide, second: Self::Wide) -> Self::Wide;
 
+    fn multiply(first: Self::Wide, second: Self::Wide) -> Self::Wide;
+
+    /// The number in the low bytes of `bits`.
+    #[inline(always)]
+    fn wide_of_bits(bits: u64) -> Self::Wide {
+        bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<Self::Wide>()])
+    }
+
     /// Only floats are divided.
     fn divide(sum: Self::Wide, _terms: usize) -> Self::Wide {
         sum
@@ -65,7 +73,7 @@ pub(crate) trait Number: Pod + Send + Sync {
 }
 
 macro_rules! numbers {
-    ($($type:ty as $wide:ty: $widen:expr, $narrow:expr, $add:expr $(, $divide:expr)?;)*) => {$(
+    ($($type:ty as $wide:ty: $widen:expr, $narrow:expr, $add:expr, $multiply:expr $(, $divide:expr)?;)*) => {$(
         impl Number for $type {
             type Wide = $wide;
 
@@ -84,6 +92,11 @@ macro_rules! numbers {
                 $add(first, second)
             }
 
+            #[inline(always)]
+            fn multiply(first: $wide, second: $wide) -> $wide {
+                $multiply(first, second)
+            }
+
             $(#[inline(always)]
             fn divide(sum: $wide, terms: usize) -> $wide {
                 $divide(sum, terms as $wide)
@@ -93,14 +106,14 @@ macro_rules! numbers {
 }
 
 numbers! {
-    Bool as u8: truth, bytemuck::cast, u8::bitor;
-    i8 as i8: identity, identity, i8::wrapping_add;
-    i16 as i16: identity, identity, i16::wrapping_add;
-    i32 as i32: identity, identity, i32::wrapping_add;
-    i64 as i64: identity, identity, i64::wrapping_add;
-    bf16 as f32: widen_bf16, narrow_bf16, Add::add, f32::div;
-    f32 as f32: identity, identity, Add::add, f32::div;
-    f64 as f64: identity, identity, Add::add, f64::div;
+    Bool as u8: truth, bytemuck::cast, u8::bitor, u8::bitand;
+    i8 as i8: identity, identity, i8::wrapping_add, i8::wrapping_mul;
+    i16 as i16: identity, identity, i16::wrapping_add, i16::wrapping_mul;
+    i32 as i32: identity, identity, i32::wrapping_add, i32::wrapping_mul;
+    i64 as i64: identity, identity, i64::wrapping_add, i64::wrapping_mul;
+    bf16 as f32: widen_bf16, narrow_bf16, Add::add, Mul::mul, f32::div;
+    f32 as f32: identity, identity, Add::add, Mul::mul, f32::div;
+    f64 as f64: identity, identity, Add::add, Mul::mul, f64::div;
 }
 
 /// Its strips go through the processor's own conversions, where it has them.
@@ -148,6 +161,11 @@ impl Number for f16 {
     #[inline(always)]
     fn add(first: f32, second: f32) -> f32 {
         first + second
+    }
+
+    #[inline(always)]
+    fn multiply(first: f32, second: f32) -> f32 {
+        first * second
     }
 
     #[inline(always)]

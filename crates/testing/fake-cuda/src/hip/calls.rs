@@ -5,6 +5,7 @@ use std::thread;
 use crate::code::{INVALID_VALUE, NOT_READY};
 use crate::devices::{CAPABILITY_MAJOR, CAPABILITY_MINOR, FIRST_DEVICE, MULTIPROCESSOR_COUNT};
 use crate::state::{Handle, Out, Outcome, State, require};
+use crate::work::for_each_row;
 
 const COHERENT: u32 = 0x4000_0000;
 const INVALID_MEMCPY_DIRECTION: u32 = 21;
@@ -71,6 +72,23 @@ impl State {
             3 => self.copy_on_device(dst, src, bytes, stream),
             _ => Err(INVALID_MEMCPY_DIRECTION),
         }
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "they are the runtime's")]
+    pub(super) fn hip_copy_2d(
+        &mut self,
+        dst: u64,
+        dst_pitch: usize,
+        src: u64,
+        src_pitch: usize,
+        row_bytes: usize,
+        rows: usize,
+        kind: u32,
+        stream: Handle,
+    ) -> Outcome {
+        for_each_row([(dst, dst_pitch), (src, src_pitch)], row_bytes, rows, |[dst, src]| {
+            self.hip_copy(dst, src, row_bytes, kind, stream)
+        })
     }
 
     pub(super) fn hip_copy_peer(

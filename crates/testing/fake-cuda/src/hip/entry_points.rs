@@ -56,6 +56,10 @@ entry_points! {
         hipHostMalloc(address: Out<u64>, bytes: usize, flags: u32) => hip_pin;
         hipHostFree(address: u64) => free_pinned;
         hipMemcpyAsync(dst: u64, src: u64, bytes: usize, kind: u32, stream: Handle) => hip_copy;
+        hipMemcpy2DAsync(
+            dst: u64, dst_pitch: usize, src: u64, src_pitch: usize, row_bytes: usize, rows: usize,
+            kind: u32, stream: Handle
+        ) => hip_copy_2d;
         hipMemcpyPeerAsync(
             dst: u64, dst_number: i32, src: u64, src_number: i32, bytes: usize, stream: Handle
         ) => hip_copy_peer;

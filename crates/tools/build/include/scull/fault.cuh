@@ -15,7 +15,7 @@ struct FaultSink {
   u32 is_indirect;
 };
 
-enum class Fault : u32 { kBadIndex = 0, kOverflow = 1 };
+enum class Fault : u32 { kBadIndex = 0, kOverflow = 1, kDivisionByZero = 3 };
 
 // A stream keeps only its first error, and a submission reports at most one.
 //

@@ -42,7 +42,8 @@ impl<T: Number> Part<'_, T> {
         let threads = threads_for(folded + filled);
         // Every part of a slab reads the whole index, which is most of the work if rows are narrow
         // and in the cache. With the narrowest, two parts would only just make up for that.
-        let is_slab_costly = job.row_bytes() >= CACHE_LINE
+        let is_slab_costly = job.has_groups
+            || job.row_bytes() >= CACHE_LINE
             || (job.inner > 4 || threads > 2) && job.rows * job.row_bytes() > CACHED_BYTES
             || filled > 2 * folded;
         let most = if is_slab_costly { job.outer * job.rows } else { job.outer };
@@ -89,15 +90,17 @@ impl<T: Number> Part<'_, T> {
             let len = (rows - first_row).min(accumulators.len() / inner);
             let mut lines = Lines::<T> {
                 first_row,
-                is_whole_slab: len == rows,
+                owns_most: len == rows || job.has_groups,
                 inner,
+                scale: T::wide_of_bits(job.scale),
                 accumulators: accumulators.split_off_mut(..len * inner).unwrap_or_default(),
                 counts: counts.split_off_mut(..len).unwrap_or_default(),
                 end_run: &move |nth, total| end_run(line + nth, total),
             };
             let mut for_each_block = |work: &mut dyn FnMut(usize, &[usize])| {
-                for first in (0..count).step_by(BLOCK) {
-                    let block = &mut block[..BLOCK.min(count - first)];
+                let positions = index.index.positions_for(first_row..first_row + len);
+                for first in positions.clone().step_by(BLOCK) {
+                    let block = &mut block[..BLOCK.min(positions.end - first)];
                     index.rows_from(first, block);
                     work(first, block);
                 }

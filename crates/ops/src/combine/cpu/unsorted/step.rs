@@ -14,8 +14,10 @@ const ROWS_AHEAD: usize = 12;
 /// Some neighbouring rows of one slab.
 pub(super) struct Lines<'a, T: Number> {
     pub(super) first_row: usize,
-    pub(super) is_whole_slab: bool,
+    /// Whether nearly all the positions that it is given name one of them.
+    pub(super) owns_most: bool,
     pub(super) inner: usize,
+    pub(super) scale: T::Wide,
     pub(super) accumulators: &'a mut [T::Wide],
     /// Empty if nothing needs them.
     pub(super) counts: &'a mut [u8],
@@ -44,10 +46,10 @@ pub(super) fn fold_block<T: Number, R: Rule>(
 ) {
     // A constant width leaves a few instructions for each position.
     match lines.inner {
-        1 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 1),
-        2 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 2),
-        3 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 3),
-        4 if lines.is_whole_slab => fold_in_order::<T, R>(lines, rows, terms, 4),
+        1 if lines.owns_most => fold_in_order::<T, R>(lines, rows, terms, 1),
+        2 if lines.owns_most => fold_in_order::<T, R>(lines, rows, terms, 2),
+        3 if lines.owns_most => fold_in_order::<T, R>(lines, rows, terms, 3),
+        4 if lines.owns_most => fold_in_order::<T, R>(lines, rows, terms, 4),
         1 => fold_own::<T, R>(lines, rows, terms, 1),
         inner => fold_own::<T, R>(lines, rows, terms, inner),
     }
@@ -60,14 +62,14 @@ fn fold_in_order<T: Number, R: Rule>(
     terms: &[T],
     inner: usize,
 ) {
-    let Lines { first_row, end_run, .. } = *lines;
+    let Lines { first_row, scale, end_run, .. } = *lines;
     let (accumulators, counts) = (&mut *lines.accumulators, &mut *lines.counts);
     let bound = accumulators.len() / inner;
     for (row, term) in rows.iter().zip(terms.chunks_exact(inner)) {
         let line = row.wrapping_sub(first_row);
         if line < bound {
             let held = &mut accumulators[line * inner..][..inner];
-            fold_term::<T, R>(held, term);
+            fold_term::<T, R>(held, term, scale);
             count_term(counts, line, held, R::identity(), end_run);
         }
     }
@@ -81,7 +83,7 @@ fn fold_own<T: Number, R: Rule>(
     terms: &[T],
     inner: usize,
 ) {
-    let Lines { first_row, end_run, .. } = *lines;
+    let Lines { first_row, scale, end_run, .. } = *lines;
     let (accumulators, counts) = (&mut *lines.accumulators, &mut *lines.counts);
     let (mut own, mut len, bound) = ([0_u16; BLOCK], 0, accumulators.len() / inner);
     for (position, row) in rows.iter().enumerate() {
@@ -102,7 +104,7 @@ fn fold_own<T: Number, R: Rule>(
         }
         let (position, line) = (usize::from(position), rows[usize::from(position)] - first_row);
         let held = &mut accumulators[line * inner..][..inner];
-        fold_term::<T, R>(held, &terms[position * inner..][..inner]);
+        fold_term::<T, R>(held, &terms[position * inner..][..inner], scale);
         count_term(counts, line, held, R::identity(), end_run);
     }
 }
@@ -131,30 +133,33 @@ fn end<W: Copy>(line: usize, held: &mut [W], identity: W, end_run: &dyn Fn(usize
 }
 
 #[inline(always)]
-fn fold_term<T: Number, R: Rule>(held: &mut [T::Wide], term: &[T]) {
+fn fold_term<T: Number, R: Rule>(held: &mut [T::Wide], term: &[T], scale: T::Wide) {
     let mut rest = (held, term);
-    while fold_strip::<T, R, 16>(&mut rest) {
+    while fold_strip::<T, R, 16>(&mut rest, scale) {
         // Or the compiler vectorises across strips, with gathers, which is ten times slower.
         compiler_fence(SeqCst);
     }
     if !rest.0.is_empty() {
-        fold_strip::<T, R, 8>(&mut rest);
-        fold_strip::<T, R, 4>(&mut rest);
-        fold_strip::<T, R, 2>(&mut rest);
-        fold_strip::<T, R, 1>(&mut rest);
+        fold_strip::<T, R, 8>(&mut rest, scale);
+        fold_strip::<T, R, 4>(&mut rest, scale);
+        fold_strip::<T, R, 2>(&mut rest, scale);
+        fold_strip::<T, R, 1>(&mut rest, scale);
     }
 }
 
 /// Folds and cuts off the next `N` columns, if there are as many.
 #[inline(always)]
-fn fold_strip<T: Number, R: Rule, const N: usize>(rest: &mut (&mut [T::Wide], &[T])) -> bool {
+fn fold_strip<T: Number, R: Rule, const N: usize>(
+    rest: &mut (&mut [T::Wide], &[T]),
+    scale: T::Wide,
+) -> bool {
     let Some((term, later_terms)) = rest.1.split_first_chunk::<N>() else { return false };
     let Some((held, later)) = std::mem::take(&mut rest.0).split_first_chunk_mut::<N>() else {
         return false;
     };
     let (mut so_far, next) = (*held, T::widen_strip(term));
     for lane in 0..N {
-        so_far[lane] = R::next::<T>(so_far[lane], next[lane]);
+        so_far[lane] = R::next::<T>(so_far[lane], R::scaled::<T>(next[lane], scale));
     }
     (*held, *rest) = (so_far, (later, later_terms));
     true

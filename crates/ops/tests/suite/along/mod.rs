@@ -1,0 +1,7 @@
+//! The ops whose index has a value for each element, and the row ops that share their rules.
+
+mod case;
+mod examples;
+mod oracle;
+mod rows;
+mod sweeps;
