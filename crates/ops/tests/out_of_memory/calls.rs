@@ -1,7 +1,7 @@
 //! A line for each op and form.
 
 use scull_ops::*;
-use scull_phi::{DenseTensor, DeviceContext, TensorViewMut};
+use scull_phi::{DType, DenseTensor, DeviceContext, StridedView, StridedViewMut, TensorViewMut};
 
 use super::tensors::{Averages, Inputs, Tensors, window};
 
@@ -60,6 +60,14 @@ pub const INDEXING: &[(&str, Call<Tensors>)] = calls! { |c, i, o|
     index_add_in_place(c, &mut o.x, &i.index, &i.values, 0);
     index_add_in_place(c, &mut o.x, &i.plan, &i.values, 0);
     index_add_in_place(c, &mut o.x, &i.sparse, i.sparse.values(), 0);
+    index_add_scaled(c, &i.x, &i.index, &i.values, 0, 2);
+    index_add_scaled_into(c, &i.x, &i.index, &i.values, 0, 2, &mut o.table);
+    index_add_scaled_in_place(c, &mut o.x, &i.index, &i.values, 0, 2);
+    scatter_on_axis(c, &i.x, &i.index, &i.values, 0, true);
+    scatter_on_axis_into(c, &i.x, &i.index, &i.values, 0, false, &mut o.table);
+    scatter_on_axis_in_place(c, &mut o.x, &i.index, &i.values, 0, true);
+    scatter_on_axis_grad(c, &i.index, &i.x, 0, true);
+    scatter_on_axis_grad_into(c, &i.index, &i.x, 0, true, out(&mut o.table), out(&mut o.picked));
     index_add_grad(c, &i.index, &i.x, 0);
     index_add_grad_into(c, &i.index, &i.x, 0, out(&mut o.table), out(&mut o.picked));
     index_add_grad_into(c, &i.index, &i.x, 0, out(&mut o.table), None);
@@ -80,6 +88,55 @@ pub const INDEXING: &[(&str, Call<Tensors>)] = calls! { |c, i, o|
     IndexPlan::for_tuples(c, &i.tuples, i.x.shape()).and_then(|plan| o.use_plan(c, i, &plan));
     o.table.copy_from(c, &i.x_on_cpu);
     o.on_cpu.copy_from(c, &i.x);
+};
+
+/// One column of the index, which reaches only a part of a wider table.
+fn column(i: &Inputs) -> StridedView<'_> {
+    i.tuples.strided()
+}
+
+fn each_element(i: &Inputs) -> StridedView<'_> {
+    column(i).broadcast(i.values.shape()).unwrap()
+}
+
+fn put(index: StridedView<'_>, reduction: Reduction) -> PutAlongAxisCall<'_> {
+    PutAlongAxisCall::new(index, 0, reduction)
+}
+
+fn first_column(tensor: &mut DenseTensor) -> StridedViewMut<'_> {
+    tensor.strided_mut().slice(1, ..1, 1).unwrap()
+}
+
+pub const STRIDED: &[(&str, Call<Tensors>)] = calls! { |c, i, o|
+    to_dense(c, i.x_on_cpu.strided().transpose(0, 1)?);
+    copy_into(c, i.x_on_cpu.strided().slice(1, ..1, 1)?, first_column(&mut o.x));
+    copy_into(c, i.x.strided().slice(1, ..1, 1)?, &mut o.on_cpu);
+    cast(c, &i.x, DType::F16);
+    cast_into(c, column(i), &mut o.picked);
+    concat(c, [&i.x, &i.values], 0);
+    concat_into(c, [i.x.view().rows(1..)?, i.x.view().rows(..1)?], 0, &mut o.table);
+    add(c, &i.x, &i.x);
+    add_into(c, &i.x, 1, &mut o.table);
+    add_in_place(c, first_column(&mut o.x), 1);
+    subtract(c, 1, &i.x);
+    subtract_into(c, &i.x, &i.greatest, &mut o.table);
+    subtract_in_place(c, &mut o.x, &i.x);
+    multiply(c, &i.index, 2);
+    multiply_into(c, &i.x, &i.x, &mut o.table);
+    multiply_in_place(c, &mut o.x, 0.5);
+    divide(c, &i.index, i.index.strided().select(0, 0)?);
+    divide_into(c, &i.x, 3, &mut o.table);
+    divide_in_place(c, &mut o.x, 3);
+    take_along_axis(c, &i.x, column(i), 0);
+    take_along_axis_into(c, &i.x, each_element(i), 0, &mut o.picked);
+    take_along_axis_grad(c, i.x.shape(), each_element(i), &i.values, 0);
+    take_along_axis_grad_into(c, column(i), i.values.strided().slice(1, ..1, 1)?, 0, &mut o.table);
+    put_along_axis(c, &i.x, each_element(i), 1, 0, Reduction::ASSIGN);
+    put_along_axis_into(c, &i.x, column(i), &i.values, 0, MAX, &mut o.table);
+    put_along_axis_in_place(c, &mut o.x, column(i), &i.values, 0, Reduction::SUM);
+    put_along_axis_grad(c, put(column(i), Reduction::MEAN), &i.x);
+    put_along_axis_grad_into(c, put(each_element(i), Reduction::SUM), &i.x, out(&mut o.table), out(&mut o.picked));
+    put_along_axis_grad_into(c, put(column(i), Reduction::MEAN), &i.x, out(&mut o.table), Some(o.column.view_mut()));
 };
 
 pub const AVERAGING: &[(&str, Call<Averages>)] = calls! { |c, i, o|

@@ -92,6 +92,8 @@ pub struct Tensors {
     pub x: DenseTensor,
     pub table: DenseTensor,
     pub picked: DenseTensor,
+    /// Like one column of `picked`.
+    pub column: DenseTensor,
     pub on_cpu: DenseTensor,
 }
 
@@ -112,12 +114,19 @@ impl Outputs for Tensors {
             x: inputs.x.copy_to(context)?,
             table: output(context, &inputs.x, are_written)?,
             picked: output(context, &inputs.values, are_written)?,
+            column: output(
+                context,
+                &DenseTensor::empty(context, DType::F32, inputs.tuples.shape())?,
+                are_written,
+            )?,
             on_cpu: output(&DeviceContext::cpu(), &inputs.x, are_written)?,
         })
     }
 
     fn contents(&self, _: &DeviceContext) -> anyhow::Result<Contents> {
-        contents([&self.x, &self.table, &self.picked, &self.on_cpu].map(DenseTensor::view))
+        contents(
+            [&self.x, &self.table, &self.picked, &self.column, &self.on_cpu].map(DenseTensor::view),
+        )
     }
 }
 

@@ -40,7 +40,8 @@ pub fn shape(random: &mut StdRng, least_rank: usize) -> Vec<usize> {
     let mut shape = Vec::new();
     while shape.len() < rank {
         let length = one_of(random, &LENGTHS);
-        let fits = shape.iter().product::<usize>() * length <= most;
+        let fits =
+            shape.iter().map(|&length: &usize| length.max(1)).product::<usize>() * length <= most;
         shape.push(if random.random_bool(0.01) {
             0
         } else if fits {

@@ -67,8 +67,9 @@ fn each<T: Number, F: Fn(T::Wide, T::Wide) -> T::Wide>(
     out: &mut [u8],
     function: F,
 ) {
-    let (inputs, scalar) = (inputs.map(cast_slice::<u8, T>), T::wide_of_bits(scalar));
-    let out = cast_slice_mut(out);
+    let inputs =
+        inputs.map(|bytes| if bytes.is_empty() { &[] } else { cast_slice::<u8, T>(bytes) });
+    let (scalar, out) = (T::wide_of_bits(scalar), cast_slice_mut(out));
     let done = in_strips::<T, 32>(inputs, scalar, out, 0, &function);
     in_strips::<T, 1>(inputs, scalar, out, done, &function);
 }

@@ -6,7 +6,6 @@ use scull_phi::{
 
 use super::lines::{Dense, Lines, despite_bad_index};
 use crate::combine::Target;
-use crate::elementwise::{Input, Source, map};
 use crate::indexing::forms::{Scatter, ScatterGrads};
 use crate::indexing::reduce::{Backward, Reduction};
 use crate::support::check::check_fillable;
@@ -88,6 +87,8 @@ pub fn put_along_axis_grad<'a>(
     })
 }
 
+const OP: &str = "put_along_axis_grad";
+
 /// [`put_along_axis_grad`] into given tensors. A gradient that is `None` may go to scratch memory.
 pub fn put_along_axis_grad_into<'a>(
     context: &DeviceContext,
@@ -96,36 +97,59 @@ pub fn put_along_axis_grad_into<'a>(
     x_grad: Option<TensorViewMut<'a>>,
     values_grad: Option<TensorViewMut<'a>>,
 ) -> Result<()> {
-    const OP: &str = "put_along_axis_grad";
-    let (PutAlongAxisCall { index, axis, reduction, forward }, out_grad) = (call, out_grad.into());
+    let out_grad = out_grad.into();
     let (lines, dtype) =
-        (Lines::new(context, OP, index, out_grad.shape(), axis)?, out_grad.dtype());
+        (Lines::new(context, OP, call.index, out_grad.shape(), call.axis)?, out_grad.dtype());
     if !dtype.is_float() {
         return Err(Error::mismatch(OP, "the element type of out_grad", "a float type", dtype));
     }
-    // It is written second, so it must be known to pass before the first is.
+    // Both are known to pass before either is written.
     if let Some(x_grad) = &x_grad {
         lines.check_like_x(context, "x_grad", x_grad.into())?;
         check_fillable(context, OP, "x_grad", &x_grad.view(), dtype)?;
     }
-    if reduction == Reduction::SUM
-        && let Some(values_grad) = values_grad
-    {
-        let copy = |x_grad: TensorViewMut<'_>| {
-            map(context, OP, Source::One(Input::Tensor(out_grad)), x_grad.strided())
-        };
-        let taken = super::take(context, &lines, out_grad, values_grad);
-        return despite_bad_index(taken, || x_grad.map_or(Ok(()), copy));
+    if let Some(values_grad) = &values_grad {
+        lines.check_like_index(context, "values_grad", values_grad.into())?;
+        check_fillable(context, OP, "values_grad", &values_grad.view(), dtype)?;
     }
+    // In both cases the second output is a plain copy, which needs no memory and so cannot fail.
+    match (x_grad, values_grad) {
+        (x_grad, Some(values_grad)) if call.reduction == Reduction::SUM => {
+            let dense = x_grad.is_some().then(|| Dense::of(context, OP, out_grad)).transpose()?;
+            despite_bad_index(super::take(context, &lines, out_grad, values_grad), || {
+                x_grad
+                    .zip(dense)
+                    .map_or(Ok(()), |(mut to, from)| to.copy_from(context, from.view()))
+            })
+        }
+        (Some(x_grad), Some(mut values_grad)) if !lines.reaches_all() => {
+            let mut aside = DenseTensor::empty(context, dtype, values_grad.shape())?;
+            let done =
+                backward(context, &lines, call, out_grad, Some(x_grad), Some(aside.view_mut()));
+            despite_bad_index(done, || values_grad.copy_from(context, &aside))
+        }
+        (x_grad, values_grad) => backward(context, &lines, call, out_grad, x_grad, values_grad),
+    }
+}
 
+fn backward(
+    context: &DeviceContext,
+    lines: &Lines<'_>,
+    PutAlongAxisCall { index, reduction, forward, .. }: PutAlongAxisCall<'_>,
+    out_grad: StridedView<'_>,
+    x_grad: Option<TensorViewMut<'_>>,
+    values_grad: Option<TensorViewMut<'_>>,
+) -> Result<()> {
     let part = |name, tensor| {
         lines.check_like_x(context, name, tensor)?;
         Dense::of(context, OP, lines.part_of(tensor)?)
     };
     let forward = match forward.filter(|_| reduction.compares_terms()) {
-        Some((x, values, out)) => {
-            Some([part("x", x)?, lines.terms(context, values, dtype)?, part("out", out)?])
-        }
+        Some((x, values, out)) => Some([
+            part("x", x)?,
+            lines.terms(context, values, out_grad.dtype())?,
+            part("out", out)?,
+        ]),
         None => None,
     };
     let values = lines.distinct_values(context)?;

@@ -226,6 +226,10 @@ impl<'a> Lines<'a> {
         axes.map(|at| (at.cast_signed(), shape[at]))
     }
 
+    pub(super) fn reaches_all(&self) -> bool {
+        self.short_axes().next().is_none()
+    }
+
     /// What the index can reach of a tensor like `x`.
     pub(super) fn part_of<'v>(&self, x: StridedView<'v>) -> Result<StridedView<'v>> {
         self.short_axes().try_fold(x, |x, (axis, len)| x.slice(axis, ..len, 1))
@@ -248,20 +252,18 @@ impl<'a> Lines<'a> {
         let dense =
             base.map(|base| Dense::of(context, self.op, self.part_of(base)?)).transpose()?;
         let dense = dense.as_ref().map(Dense::view);
-        if self.short_axes().next().is_none() {
+        if self.reaches_all() {
             return fill(dense, out);
         }
-        let mut out = out.strided();
-        let mut part = DenseTensor::empty(context, out.dtype(), self.part_of(out.view())?.shape())?;
-        despite_bad_index(fill(dense, part.view_mut()), || {
-            let rest = base.map_or(Input::Scalar(0), Input::Tensor);
-            map(context, self.op, Source::One(rest), out.view_mut())?;
-            map(
-                context,
-                self.op,
-                Source::One(Input::Tensor(part.strided())),
-                self.part_of_mut(out)?,
-            )
-        })
+        // It is put together aside, so that a lack of memory leaves `out` as it was.
+        let rest = base.map_or(Input::Scalar(0), Input::Tensor);
+        let mut whole = Dense::copy_of(context, self.op, rest, out.dtype(), out.shape())?;
+        let place = self.part_of_mut(whole.strided_mut())?;
+        let mut part = DenseTensor::empty(context, place.dtype(), place.shape())?;
+        let filled = fill(dense, part.view_mut());
+        let placed = despite_bad_index(filled, || {
+            map(context, self.op, Source::One(Input::Tensor(part.strided())), place)
+        });
+        despite_bad_index(placed, || { out }.copy_from(context, &whole))
     }
 }

@@ -72,8 +72,8 @@ fn a_tensor_on_another_place(rig: Rig) {
 
 #[apply(everywhere)]
 fn an_index_of_another_type(rig: Rig) {
-    for dtype in [I16, DType::U32, DType::U64, F32] {
-        assert_each_refused(&rig, "i32 or i64", |_, number, like| {
+    for dtype in [I16, DType::U64, F32] {
+        assert_each_refused(&rig, "i32, u32 or i64", |_, number, like| {
             (number == 0).then(|| upload(&rig, dtype, like.shape))
         });
     }

@@ -33,11 +33,13 @@ fn zeros(context: &DeviceContext, dtype: DType, shape: &[usize]) -> DenseTensor 
 
 #[apply(everywhere)]
 fn an_index_of_another_type(rig: Rig) {
-    for &dtype in DType::ALL.iter().filter(|dtype| !INDEX_TYPES.contains(dtype)) {
+    for &dtype in
+        DType::ALL.iter().filter(|&&dtype| !INDEX_TYPES.contains(&dtype) && dtype != DType::U32)
+    {
         let result = call_with(&rig, [("index", zeros(&rig, dtype, &[2]))]);
         assert_refused(
             result,
-            &["scatter_grad", "of index", "i32 or i64", &format!("got {dtype}")],
+            &["scatter_grad", "of index", "i32, u32 or i64", &format!("got {dtype}")],
         );
     }
 }
