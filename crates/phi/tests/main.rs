@@ -17,6 +17,7 @@ mod suite {
     mod ops;
     mod registry;
     mod shapes;
+    mod strided;
     mod tensors;
     mod views;
 }

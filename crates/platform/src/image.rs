@@ -59,8 +59,11 @@ impl Image {
                 .map_err(|error| damaged(&error));
         }
         let mut bytes = Vec::new();
-        let read = lzma_rust2::LzipReader::new(self.compressed).read_to_end(&mut bytes);
-        read.map(|_| bytes).map_err(|error| damaged(&error))
+        match lzma_rust2::LzipReader::new(self.compressed).read_to_end(&mut bytes) {
+            Ok(0) => Err(damaged(&"it is empty")),
+            Ok(_) => Ok(bytes),
+            Err(error) => Err(damaged(&error)),
+        }
     }
 
     fn runs_on(&self, device: Capability) -> bool {

@@ -20,18 +20,16 @@ pub(crate) struct IdRule {
 }
 
 impl IdRule {
-    /// Returns the ids too, contiguous and in a type that Scull takes.
-    ///
-    /// Unsigned ids are widened. Read as i32, a u32 of 2^31 or more would be negative.
+    /// Returns the ids too, in a type that Scull takes.
     pub(crate) fn of(op: &'static str, ids: &Tensor) -> Result<(Self, Tensor)> {
         let sentinel = look_up(op, &SENTINELS, ids.dtype())?;
         let ids = if ids.elem_count() == 0 {
             // candle cannot launch a conversion of nothing.
             Tensor::zeros(ids.shape(), DType::I64, ids.device())?
-        } else if matches!(ids.dtype(), DType::I32 | DType::I64) {
-            ids.contiguous()?
+        } else if ids.dtype() == DType::U8 {
+            ids.to_dtype(DType::U32)?
         } else {
-            ids.to_dtype(DType::I64)?
+            ids.clone()
         };
         Ok((Self { sentinel }, ids))
     }

@@ -62,7 +62,7 @@ enum Rows {
 
 impl Rows {
     fn apply(self, input: &Tensor, ids: &Tensor) -> Result<Tensor> {
-        input.contiguous()?.apply_op2(ids, self)
+        input.apply_op2(ids, self)
     }
 
     fn run<S: Lend>(self, inputs: [(&S, &Layout); 2]) -> Result<(S, Shape)> {
@@ -126,7 +126,7 @@ struct IndexAdd {
 
 impl IndexAdd {
     fn apply(self, x: &Tensor, ids: &Tensor, values: &Tensor) -> Result<Tensor> {
-        x.contiguous()?.apply_op3(ids, &values.contiguous()?, self)
+        x.apply_op3(ids, values, self)
     }
 
     fn run<S: Lend>(self, inputs: [(&S, &Layout); 3]) -> Result<(S, Shape)> {

@@ -1,24 +1,23 @@
 //! From another library to Scull.
 
-use scull_phi::{DenseTensor, DeviceContext, Error, ForeignMemory, Result, Shape};
+use scull_phi::{DenseTensor, DeviceContext, Error, Result, StridedTensor};
 
-use crate::sys::{DLManagedTensor, DLManagedTensorVersioned, DLTensor, FLAG_READ_ONLY, VERSION};
-use crate::{device, dtype};
-
-const OP: &str = "dlpack import";
+use crate::offer::{OP, Offer, check_not_null};
+use crate::sys::{DLManagedTensor, DLManagedTensorVersioned, FLAG_READ_ONLY, VERSION};
 
 /// Takes another library's tensor, with no copy. With the read-only flag, a write to it is an
 /// [`Error::ReadOnly`].
 ///
 /// A device's tensor needs a context on that device, and is
-/// [shared with](ForeignMemory::shared_with) the context's stream. Host memory needs none.
+/// [shared with](scull_phi::ForeignMemory::shared_with) the context's stream. Host memory needs none.
 ///
 /// **Scull owns `managed` from this call on, whatever the result**, so rename a Python capsule
 /// first. The deleter is called once: before an error is returned, or else when the tensor is
-/// dropped and the work on it is done. [`ForeignMemory::with_owner`] says which call that is.
+/// dropped and the work on it is done. [`with_owner`](scull_phi::ForeignMemory::with_owner)
+/// says which call that is.
 ///
 /// # Errors
-/// [`Error::Unsupported`] for another major version, strides that are not dense and row-major,
+/// [`Error::Unsupported`] for another major version, strides that need [`import_strided`],
 /// memory that is not aligned for its type, and a type, a rank or a kind of device that Scull lacks.
 /// [`Error::Mismatch`] for another device than the context's, and [`Error::InvalidArgument`] for
 /// a tensor that DLPack itself does not allow.
@@ -33,6 +32,29 @@ pub unsafe fn import(
     context: &DeviceContext,
     managed: *mut DLManagedTensorVersioned,
 ) -> Result<DenseTensor> {
+    // SAFETY: the caller vouches for it.
+    unsafe { versioned(context, managed)?.into_dense() }
+}
+
+/// As [`import`], with any strides that are not negative. The gaps between the elements are never
+/// written.
+///
+/// # Safety
+/// As for [`import`].
+pub unsafe fn import_strided(
+    context: &DeviceContext,
+    managed: *mut DLManagedTensorVersioned,
+) -> Result<StridedTensor> {
+    // SAFETY: the caller vouches for it.
+    unsafe { versioned(context, managed)?.into_strided() }
+}
+
+/// # Safety
+/// As for [`import`].
+unsafe fn versioned(
+    context: &DeviceContext,
+    managed: *mut DLManagedTensorVersioned,
+) -> Result<Offer> {
     check_not_null(managed, "the managed tensor")?;
     // SAFETY: every version has these two fields in this place.
     let (version, deleter) = unsafe { ((*managed).version, (*managed).deleter) };
@@ -43,7 +65,9 @@ pub unsafe fn import(
         return Err(Error::unsupported(OP, reason));
     }
     // SAFETY: the layout is known now, and the caller vouches for the rest.
-    unsafe { adopt(context, (*managed).dl_tensor, (*managed).flags & FLAG_READ_ONLY != 0, owner) }
+    unsafe {
+        Offer::read(context, (*managed).dl_tensor, (*managed).flags & FLAG_READ_ONLY != 0, owner)
+    }
 }
 
 /// As [`import`], for the form from before DLPack 1.0. It has no flags, so the result is writable.
@@ -54,11 +78,30 @@ pub unsafe fn import_legacy(
     context: &DeviceContext,
     managed: *mut DLManagedTensor,
 ) -> Result<DenseTensor> {
+    // SAFETY: the caller vouches for it.
+    unsafe { legacy(context, managed)?.into_dense() }
+}
+
+/// As [`import_strided`], for the form of [`import_legacy`].
+///
+/// # Safety
+/// As for [`import`].
+pub unsafe fn import_strided_legacy(
+    context: &DeviceContext,
+    managed: *mut DLManagedTensor,
+) -> Result<StridedTensor> {
+    // SAFETY: the caller vouches for it.
+    unsafe { legacy(context, managed)?.into_strided() }
+}
+
+/// # Safety
+/// As for [`import`].
+unsafe fn legacy(context: &DeviceContext, managed: *mut DLManagedTensor) -> Result<Offer> {
     check_not_null(managed, "the managed tensor")?;
     // SAFETY: the caller vouches for it.
     unsafe {
         let owner = Lender { managed, deleter: (*managed).deleter };
-        adopt(context, (*managed).dl_tensor, false, owner)
+        Offer::read(context, (*managed).dl_tensor, false, owner)
     }
 }
 
@@ -78,90 +121,4 @@ impl<M> Drop for Lender<M> {
             unsafe { deleter(self.managed) };
         }
     }
-}
-
-fn check_not_null<T>(pointer: *mut T, name: &str) -> Result<()> {
-    if pointer.is_null() {
-        return Err(Error::invalid_argument(OP, format_args!("{name} is null")));
-    }
-    Ok(())
-}
-
-/// # Safety
-/// As for [`import`], with `owner` keeping all that `tensor` points to.
-unsafe fn adopt(
-    context: &DeviceContext,
-    tensor: DLTensor,
-    is_read_only: bool,
-    owner: impl Send + 'static,
-) -> Result<DenseTensor> {
-    let place = device::place_of(OP, context, tensor.device)?;
-    let dtype = dtype::from_dlpack(OP, tensor.dtype)?;
-    // SAFETY: the caller vouches for the shape and the strides.
-    let shape = unsafe { dense_shape(&tensor) }?;
-    let address = if shape.element_count() == 0 { 0 } else { first_element(&tensor)? };
-    if !address.is_multiple_of(dtype.size() as u64) {
-        let reason = format_args!("the address {address:#x} is not aligned for {dtype}");
-        return Err(Error::unsupported(OP, reason));
-    }
-    let mut memory = ForeignMemory::new(address).with_owner(owner).with_read_only(is_read_only);
-    if let Some(stream) = context.stream().filter(|_| !place.is_host()) {
-        memory = memory.shared_with(stream);
-    }
-    // SAFETY: the elements are dense, and the owner keeps them.
-    unsafe { DenseTensor::from_raw(&place, memory, dtype, &shape) }
-}
-
-fn first_element(tensor: &DLTensor) -> Result<u64> {
-    check_not_null(tensor.data, "the data pointer")?;
-    let address = (tensor.data as u64).checked_add(tensor.byte_offset);
-    address
-        .ok_or_else(|| Error::invalid_argument(OP, "the byte offset is beyond the end of memory"))
-}
-
-/// # Safety
-/// The shape and the strides are each null, or hold a number for each axis.
-unsafe fn dense_shape(tensor: &DLTensor) -> Result<Shape> {
-    let rank = match usize::try_from(tensor.ndim) {
-        Ok(0) => return Shape::new(&[]),
-        Ok(rank @ ..=Shape::MAX_RANK) => rank,
-        Ok(rank) => {
-            let reason = format_args!("it has {rank} axes, and Scull at most {}", Shape::MAX_RANK);
-            return Err(Error::unsupported(OP, reason));
-        }
-        Err(_) => {
-            return Err(Error::invalid_argument(OP, format_args!("it has {} axes", tensor.ndim)));
-        }
-    };
-    check_not_null(tensor.shape, "the shape")?;
-    // SAFETY: the caller vouches for the length.
-    let given = unsafe { std::slice::from_raw_parts(tensor.shape, rank) };
-    let mut lengths = [0; Shape::MAX_RANK];
-    for (length, &value) in lengths.iter_mut().zip(given) {
-        *length = usize::try_from(value).map_err(|_| {
-            Error::invalid_argument(OP, format_args!("an axis has the length {value}"))
-        })?;
-    }
-    let shape = Shape::new(&lengths[..rank])?;
-    if !tensor.strides.is_null() && shape.element_count() > 0 {
-        // SAFETY: the caller vouches for the length.
-        check_dense(&shape, unsafe { std::slice::from_raw_parts(tensor.strides, rank) })?;
-    }
-    Ok(shape)
-}
-
-/// No step is ever taken along an axis of one element, so its stride may be anything.
-fn check_dense(shape: &Shape, strides: &[i64]) -> Result<()> {
-    let mut dense = 1;
-    for (&length, &stride) in shape.iter().zip(strides).rev() {
-        if length > 1 && stride != dense {
-            let reason = format_args!(
-                "the strides {strides:?} of {shape} are not dense and row-major: make the tensor \
-                 contiguous first"
-            );
-            return Err(Error::unsupported(OP, reason));
-        }
-        dense *= length as i64;
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! DLPack 1.x for Scull: tensors to and from NumPy, PyTorch and others, with no copy.
 //!
-//! [`import`] and [`export`] take and give the pointer that a Python capsule holds. The crate does
+//! [`import`] and [`export`] take and give the pointer that a Python capsule holds, and
+//! [`import_strided`] and [`export_strided`] do so for tensors that need not be dense. The crate does
 //! not link Python. The other functions are the parts of its protocol:
 //!
 //! | In Python | Here |
@@ -31,11 +32,16 @@ mod device;
 mod dtype;
 mod export;
 mod import;
+mod loan;
+mod offer;
 mod refused;
 pub mod sys;
 
 pub use consumer::Consumer;
 pub use device::{device_of, stream_argument};
-pub use export::{export, export_legacy, export_read_only};
-pub use import::{import, import_legacy};
-pub use refused::ExportError;
+pub use export::{
+    export, export_legacy, export_read_only, export_strided, export_strided_legacy,
+    export_strided_read_only,
+};
+pub use import::{import, import_legacy, import_strided, import_strided_legacy};
+pub use refused::{ExportError, StridedExportError};

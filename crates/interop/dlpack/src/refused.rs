@@ -2,38 +2,46 @@
 
 use std::fmt;
 
-use scull_phi::{DenseTensor, Error};
+use scull_phi::{DenseTensor, Error, StridedTensor};
 
-/// Why a tensor could not be exported, together with that tensor. `?` turns it into an [`Error`].
-#[derive(Debug)]
-pub struct ExportError(Box<(Error, DenseTensor)>);
+macro_rules! export_error {
+    ($name:ident, $tensor:ty) => {
+        /// Why a tensor could not be exported, together with that tensor. `?` turns it into an
+        /// [`Error`].
+        #[derive(Debug)]
+        pub struct $name(Box<(Error, $tensor)>);
 
-impl ExportError {
-    pub(crate) fn new(error: Error, tensor: DenseTensor) -> Self {
-        Self(Box::new((error, tensor)))
-    }
+        impl $name {
+            pub(crate) fn new(error: Error, tensor: $tensor) -> Self {
+                Self(Box::new((error, tensor)))
+            }
 
-    /// The cause.
-    pub fn error(&self) -> &Error {
-        &self.0.0
-    }
+            /// The cause.
+            pub fn error(&self) -> &Error {
+                &self.0.0
+            }
 
-    /// The tensor, with its contents as they were.
-    pub fn into_tensor(self) -> DenseTensor {
-        self.0.1
-    }
+            /// The tensor, with its contents as they were.
+            pub fn into_tensor(self) -> $tensor {
+                self.0.1
+            }
+        }
+
+        impl From<$name> for Error {
+            fn from(refused: $name) -> Self {
+                refused.0.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.error().fmt(f)
+            }
+        }
+
+        impl std::error::Error for $name {}
+    };
 }
 
-impl From<ExportError> for Error {
-    fn from(refused: ExportError) -> Self {
-        refused.0.0
-    }
-}
-
-impl fmt::Display for ExportError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error().fmt(f)
-    }
-}
-
-impl std::error::Error for ExportError {}
+export_error!(ExportError, DenseTensor);
+export_error!(StridedExportError, StridedTensor);

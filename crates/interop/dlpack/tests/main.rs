@@ -6,4 +6,5 @@ mod suite {
     mod imports;
     mod producer;
     mod streams;
+    mod strided;
 }

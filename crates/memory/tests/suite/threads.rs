@@ -1,15 +1,18 @@
-//! Threads that must not queue behind each other. If they did, these tests would never end.
+//! Threads that share a buffer.
 
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use rstest::rstest;
 use scull_memory::{Access, Buffer, StreamCopyFrom};
+use scull_platform::backend::Pattern;
 
 use super::kernels::mix;
 use super::rig::{Rig, real, simulated};
 
+/// If they queued behind it, the test would never end.
 #[rstest]
 #[case::sim(simulated())]
 #[ignore = "needs a GPU"]
@@ -51,4 +54,36 @@ fn a_thread_held_inside_submit_holds_up_no_other(
         assert!(held.join().unwrap()?);
         rig.check()
     })
+}
+
+#[rstest]
+#[case::sim(simulated())]
+#[ignore = "needs a GPU"]
+#[case::gpu(real())]
+fn a_read_follows_the_writes_of_both_halves_even_if_they_were_submitted_at_once(
+    #[case] rig: Rig,
+) -> Result<()> {
+    let (mut buffer, slow, quick) = (rig.upload(&[0; 4])?, rig.stream()?, rig.stream()?);
+    let ((front, mut back), (entered, has_entered)) =
+        (buffer.view_mut().split_at_mut(2)?, mpsc::channel());
+    thread::scope(|scope| {
+        let other = scope.spawn(|| {
+            let access = Access::write(front);
+            let address = access.address();
+            // SAFETY: the work fills the two words of the access.
+            unsafe {
+                slow.submit("slow", &[access], |queue| {
+                    entered.send(()).unwrap();
+                    // Time for the other half's submission to pass this one, if it could.
+                    thread::sleep(Duration::from_millis(50));
+                    queue.fill(address, Pattern::U32(1), 2)
+                })
+            }
+        });
+        has_entered.recv()?;
+        back.fill_on(2, &quick)?;
+        anyhow::Ok(other.join().unwrap()?)
+    })?;
+    assert_eq!(buffer.to_vec()?, [1, 1, 2, 2]);
+    rig.check()
 }

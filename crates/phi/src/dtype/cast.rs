@@ -49,7 +49,7 @@ impl DType {
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
 pub(super) fn cast_all<A: Cast, B: Cast>(source: &[u8], out: &mut [u8]) {
     let pairs = source.chunks_exact(size_of::<A>()).zip(out.chunks_exact_mut(size_of::<B>()));
     for (source, out) in pairs {

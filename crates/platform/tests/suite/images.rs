@@ -1,5 +1,8 @@
 //! Choosing a kernel image, and unpacking it.
 
+use std::io::Write;
+
+use lzma_rust2::{LzipOptions, LzipWriter};
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use rstest::rstest;
 use scull_platform::ImageFormat::{Cubin, Ptx};
@@ -80,11 +83,19 @@ fn the_nearest_of_several_images_wins(#[case] device: Version, #[case] expected:
 #[case::empty(Vec::clear)]
 #[case::cut_off(|bytes: &mut Vec<u8>| bytes.truncate(bytes.len() / 2))]
 #[case::wrong_checksum(|bytes: &mut Vec<u8>| *bytes.last_mut().unwrap() ^= 1)]
-fn a_damaged_image_is_an_error_that_names_it(#[case] damage: fn(&mut Vec<u8>)) {
-    let unpack =
-        |bytes: Vec<u8>| Image::new(Cubin, Capability::new(9, 0), bytes.leak()).decompress();
+fn a_damaged_image_is_an_error_that_names_it(
+    #[case] damage: fn(&mut Vec<u8>),
+    #[values(false, true)] is_lzip: bool,
+) {
+    let image = if is_lzip { Image::lzip } else { Image::new };
+    let unpack = |bytes: Vec<u8>| image(Cubin, Capability::new(9, 0), bytes.leak()).decompress();
     let contents = b"machine code".repeat(100);
     let mut compressed = compress_to_vec_zlib(&contents, 6);
+    if is_lzip {
+        let mut writer = LzipWriter::new(Vec::new(), LzipOptions::with_preset(0));
+        writer.write_all(&contents).unwrap();
+        compressed = writer.finish().unwrap();
+    }
     assert_eq!(unpack(compressed.clone()), Ok(contents));
     damage(&mut compressed);
     let error = unpack(compressed).unwrap_err();

@@ -28,6 +28,12 @@ class NumPy(unittest.TestCase):
         for array in [np.array(5.0), table[::3], table[:1].T, table[:, None], table[:0, ::2]]:
             np.testing.assert_array_equal(np.from_dlpack(CPU.take(array)), array, strict=True)
 
+    def test_a_strided_array_is_written_around_its_gaps_and_comes_back_strided(self) -> None:
+        table = np.zeros((3, 5), np.int16)
+        back = np.from_dlpack(CPU.increment_and_transpose(table[1:, 1::2]))
+        self.assertEqual(table.tolist(), [[0] * 5, [0, 1, 0, 1, 0], [0, 1, 0, 1, 0]])
+        self.assertEqual(back.__array_interface__, table[1:, 1::2].T.__array_interface__)
+
     def test_writes_show_on_the_other_side(self) -> None:
         array = np.zeros(4, np.float32)
         CPU.fill(CPU.take(array[1:3]), 7)

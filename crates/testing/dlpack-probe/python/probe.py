@@ -74,6 +74,19 @@ class Tensor:
         return new_capsule(managed, FRESH[is_legacy], None)
 
 
+class Capsule:
+    """A tensor that has been exported already."""
+
+    def __init__(self, managed: c_void_p, device: tuple[int, int]) -> None:
+        self.managed, self.device = managed, device
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return new_capsule(self.managed, FRESH[False], None)
+
+
 class Context:
     def __init__(self, box: c_void_p) -> None:
         self.box = box
@@ -96,11 +109,19 @@ class Context:
     def synchronize(self) -> None:
         call("synchronize", self.box)
 
-    def take(self, array: Any, is_legacy: bool = False) -> Tensor:
+    def consume(self, array: Any, is_legacy: bool) -> c_void_p:
         version = None if is_legacy else (1, 0)
         capsule = array.__dlpack__(stream=self.stream_argument(), max_version=version)
         managed = c_void_p(open_capsule(capsule, FRESH[is_legacy]))
         rename_capsule(capsule, USED[is_legacy])
+        return managed
+
+    def increment_and_transpose(self, array: Any) -> Capsule:
+        managed = fetch(c_void_p, "increment_and_transpose", self.box, self.consume(array, False))
+        return Capsule(managed, array.__dlpack_device__())
+
+    def take(self, array: Any, is_legacy: bool = False) -> Tensor:
+        managed = self.consume(array, is_legacy)
         tensor = Tensor(fetch(c_void_p, "import", self.box, managed, c_bool(is_legacy)))
         tensor.exports_legacy = is_legacy
         return tensor

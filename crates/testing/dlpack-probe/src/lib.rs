@@ -8,7 +8,10 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 
 use scull_dlpack::sys::DLDevice;
-use scull_dlpack::{Consumer, device_of, export, export_legacy, import, import_legacy};
+use scull_dlpack::{
+    Consumer, device_of, export, export_legacy, export_strided, import, import_legacy,
+    import_strided,
+};
 use scull_memory::Stream;
 use scull_phi::{DType, DenseTensor, DeviceContext, Result};
 use scull_platform::{Gpu, Pinned};
@@ -95,6 +98,16 @@ entry_points! {
         } else {
             export(*tensor, &consumer)?.as_ptr().cast()
         }
+    }
+
+    /// Takes the contents of a capsule with any strides, adds 1 to every element, and gives back the
+    /// transpose for another capsule.
+    fn probe_increment_and_transpose(context: &DeviceContext, managed: *mut c_void, out: &mut *mut c_void) {
+        // SAFETY: the pointer is from a versioned capsule, which has been renamed.
+        let mut tensor = unsafe { import_strided(context, managed.cast()) }?;
+        scull_ops::add_in_place(context, tensor.view_mut()?, 1)?;
+        tensor.set_view(|view| view.transpose(0, -1))?;
+        *out = export_strided(tensor, &Consumer::Host)?.as_ptr().cast()
     }
 
     /// Where a tensor is.

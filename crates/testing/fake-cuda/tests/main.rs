@@ -13,6 +13,7 @@ mod suite {
     mod graphs;
     mod hip;
     mod kernels;
+    mod pitched;
     mod pools;
     mod process;
     mod rules;

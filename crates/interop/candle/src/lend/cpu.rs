@@ -3,9 +3,9 @@
 use candle_core::backend::BackendStorage;
 use candle_core::cpu_backend::CpuDevice;
 use candle_core::{CpuStorage, DType, Error, Layout, Result, Shape};
-use scull_phi::{DeviceContext, TensorView, TensorViewMut};
+use scull_phi::{DeviceContext, StridedView, TensorView, TensorViewMut};
 
-use super::{Lend, covered, look_up, match_elements, unsupported};
+use super::{Lend, covered, look_up, match_elements, unsupported, view_in};
 use crate::error::wrap;
 
 impl Lend for CpuStorage {
@@ -33,12 +33,11 @@ impl Lend for CpuStorage {
         op: &'static str,
         _: &DeviceContext,
         inputs: &[(&Self, &Layout)],
-        body: impl FnOnce(&[TensorView<'_>]) -> Result<R>,
+        body: impl FnOnce(&[StridedView<'_>]) -> Result<R>,
     ) -> Result<R> {
         let views = inputs.iter().map(|&(storage, layout)| {
             match_elements!(storage, Self(elements) => {
-                let elements = &elements[covered(op, layout, elements.len())?];
-                TensorView::new(elements, layout.dims()).map_err(wrap)
+                view_in(TensorView::new(elements, &[elements.len()]).map_err(wrap)?, layout)
             }, _ => Err(unsupported(op, storage.dtype())))
         });
         body(&views.collect::<Result<Vec<_>>>()?)

@@ -8,10 +8,10 @@ use candle_core::cuda::CudaStorageSlice;
 use candle_core::cuda::cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 use candle_core::{CudaDevice, CudaStorage, DType, Layout, Result, Shape};
 use scull_memory::{ForeignMemory, Stream};
-use scull_phi::{DenseTensor, DeviceContext, TensorView, TensorViewMut};
+use scull_phi::{DenseTensor, DeviceContext, StridedView, TensorViewMut};
 use scull_platform::Platform;
 
-use super::{Lend, covered, element_type, match_elements, unsupported};
+use super::{Lend, covered, element_type, match_elements, unsupported, view_in};
 use crate::error::wrap;
 
 thread_local! {
@@ -60,7 +60,7 @@ impl Lend for CudaStorage {
         op: &'static str,
         context: &DeviceContext,
         inputs: &[(&Self, &Layout)],
-        body: impl FnOnce(&[TensorView<'_>]) -> Result<R>,
+        body: impl FnOnce(&[StridedView<'_>]) -> Result<R>,
     ) -> Result<R> {
         let (mut tensors, mut uses) = (Vec::new(), Vec::new());
         for &(storage, layout) in inputs {
@@ -70,10 +70,11 @@ impl Lend for CudaStorage {
             }, _ => return Err(unsupported(op, dtype)));
             uses.push(in_use);
             // SAFETY: the storage is borrowed until the tensor is dropped, and is only read.
-            tensors.push(unsafe { borrow(op, context, (address, len), dtype, layout) }?);
+            tensors.push(unsafe { borrow(op, context, (address, len), dtype, &Layout::contiguous(len)) }?);
         }
         // Dropping `uses` afterwards tells cudarc of the work, if it is tracking its streams.
-        body(&tensors.iter().map(DenseTensor::view).collect::<Vec<_>>())
+        let views = tensors.iter().zip(inputs).map(|(whole, (_, layout))| view_in(whole.view(), layout));
+        body(&views.collect::<Result<Vec<_>>>()?)
     }
 
     fn write(

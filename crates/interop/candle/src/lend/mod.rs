@@ -10,7 +10,7 @@ use std::ops::Range;
 use candle_core::backend::BackendStorage;
 use candle_core::{CudaStorage, DType, Device, Error, Layout, Result, Shape};
 use scull_memory::Stream;
-use scull_phi::{DeviceContext, TensorView, TensorViewMut};
+use scull_phi::{DenseTensor, DeviceContext, StridedView, TensorView, TensorViewMut};
 
 use crate::error::wrap;
 
@@ -27,7 +27,7 @@ pub(crate) trait Lend: BackendStorage {
         op: &'static str,
         context: &DeviceContext,
         inputs: &[(&Self, &Layout)],
-        body: impl FnOnce(&[TensorView<'_>]) -> Result<R>,
+        body: impl FnOnce(&[StridedView<'_>]) -> Result<R>,
     ) -> Result<R>;
 
     /// Runs `body` on a view that it may write. `context` is that of its device.
@@ -40,7 +40,8 @@ pub(crate) trait Lend: BackendStorage {
     ) -> Result<()>;
 }
 
-/// A new tensor of the first input's type, which `fill` writes in full.
+/// A new tensor of the first input's type, which `fill` writes in full. It gets a dense copy of an
+/// input that is strided.
 pub(crate) fn compute<S: Lend, const N: usize>(
     op: &'static str,
     inputs: [(&S, &Layout); N],
@@ -63,7 +64,12 @@ pub(crate) fn compute<S: Lend, const N: usize>(
 
     let mut out = S::allocate(device, dtype, &shape)?;
     S::read(op, &context, &inputs, |inputs| {
-        let inputs = std::array::from_fn(|input| inputs[input]);
+        let mut copies: [Option<DenseTensor>; N] = std::array::from_fn(|_| None);
+        for (copy, &input) in copies.iter_mut().zip(inputs).filter(|(_, input)| !input.is_dense()) {
+            *copy = Some(scull_ops::to_dense(&context, input).map_err(wrap)?);
+        }
+        let dense = |at: usize| copies[at].as_ref().map(DenseTensor::view).or(inputs[at].into_dense());
+        let inputs = std::array::from_fn(|at| dense(at).expect("it is dense, or has been copied"));
         out.write(op, &context, &Layout::contiguous(&shape), |out| fill(&context, inputs, out))
     })?;
     Ok((out, shape))
@@ -129,7 +135,14 @@ fn unsupported(op: &'static str, dtype: DType) -> Error {
     Error::UnsupportedDTypeForOp(dtype, op).bt()
 }
 
-/// The elements that a layout covers, in storage that holds `len`.
+/// The elements of a whole storage that a layout names.
+fn view_in<'a>(storage: TensorView<'a>, layout: &Layout) -> Result<StridedView<'a>> {
+    // The offset of an empty view can lie past the end.
+    let offset = if layout.dims().contains(&0) { 0 } else { layout.start_offset() };
+    storage.as_strided(offset, layout.dims(), layout.stride()).map_err(wrap)
+}
+
+/// The elements that a contiguous layout covers, in storage that holds `len`.
 fn covered(op: &'static str, layout: &Layout, len: usize) -> Result<Range<usize>> {
     match layout.contiguous_offsets() {
         // The offset of an empty view can lie past the end.

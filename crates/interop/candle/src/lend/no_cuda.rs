@@ -1,7 +1,7 @@
 //! CUDA tensors, when only candle has its `cuda` feature on.
 
 use candle_core::{CudaDevice, CudaStorage, DType, Layout, Result, Shape};
-use scull_phi::{DeviceContext, Error, TensorView, TensorViewMut};
+use scull_phi::{DeviceContext, Error, StridedView, TensorViewMut};
 
 use super::Lend;
 
@@ -18,7 +18,7 @@ impl Lend for CudaStorage {
         _: &'static str,
         _: &DeviceContext,
         _: &[(&Self, &Layout)],
-        _: impl FnOnce(&[TensorView<'_>]) -> Result<R>,
+        _: impl FnOnce(&[StridedView<'_>]) -> Result<R>,
     ) -> Result<R> {
         refuse()
     }

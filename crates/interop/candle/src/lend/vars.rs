@@ -1,7 +1,7 @@
 //! Lends whole tensors, which candle keeps behind locks.
 
-use candle_core::{CpuStorage, CudaStorage, InplaceOp1, Layout, Result, Storage, Tensor};
-use scull_phi::{DeviceContext, TensorView, TensorViewMut};
+use candle_core::{CpuStorage, CudaStorage, Error, InplaceOp1, Layout, Result, Storage, Tensor};
+use scull_phi::{DeviceContext, StridedView, TensorView, TensorViewMut};
 
 use super::Lend;
 use crate::error::wrap;
@@ -22,7 +22,10 @@ pub(crate) fn read<'t, R>(
             Storage::Metal(_) => unreachable!("Metal has no context"),
         }
     }
-    let body = |views: &[TensorView<'_>]| body(views).map_err(wrap);
+    let body = |views: &[StridedView<'_>]| {
+        let dense: Option<Vec<_>> = views.iter().map(|view| view.into_dense()).collect();
+        body(&dense.ok_or_else(|| Error::RequiresContiguous { op }.bt())?).map_err(wrap)
+    };
     if on_cuda.is_empty() {
         CpuStorage::read(op, context, &on_cpu, body)
     } else {

@@ -1,29 +1,37 @@
 //! The four operations on slices.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use multiversion::multiversion;
 use scull_phi::{Bool, DType};
 
 use crate::elementwise::Operator;
-use crate::support::cpu::Number;
+use crate::support::cpu::{Number, Writer, cut};
 use crate::support::elements::{ElementType, Numeric};
 
-/// An input with no bytes is `scalar`, which is of the type that `dtype` is computed in.
-pub(super) fn apply(
-    operator: Operator,
-    dtype: DType,
-    inputs: [&[u8]; 2],
-    scalar: u64,
-    out: &mut [u8],
-) {
+const STRIP: usize = 32;
+
+/// The slices of one block.
+pub(super) struct Call<'a, 'o> {
+    /// One with no bytes is the scalar.
+    pub(super) inputs: [&'a [u8]; 2],
+    /// The bits of the type that is computed in.
+    pub(super) scalar: u64,
+    pub(super) out: &'o mut [u8],
+    pub(super) writer: &'a mut Writer<'o>,
+}
+
+pub(super) fn apply(operator: Operator, dtype: DType, call: Call<'_, '_>) {
     macro_rules! operations {
         ($type:ty, $subtract:expr, $divide:expr) => {
             match operator {
-                Operator::Add => each::<$type, _>(inputs, scalar, out, <$type as Number>::add),
-                Operator::Subtract => each::<$type, _>(inputs, scalar, out, $subtract),
-                Operator::Multiply => each::<$type, _>(inputs, scalar, out, <$type>::multiply),
-                Operator::Divide => each::<$type, _>(inputs, scalar, out, $divide),
+                Operator::Add => each::<$type, _>(call, <$type as Number>::add),
+                Operator::Subtract => each::<$type, _>(call, $subtract),
+                Operator::Multiply => each::<$type, _>(call, <$type>::multiply),
+                Operator::Divide => each::<$type, _>(call, $divide),
             }
         };
     }
@@ -55,46 +63,43 @@ pub(super) fn apply(
         Some(Numeric::F32) => floats!(f32),
         Some(Numeric::F64) => floats!(f64),
         // Validation lets only these two through.
-        None if operator == Operator::Add => each::<Bool, _>(inputs, scalar, out, Bool::add),
-        None => each::<Bool, _>(inputs, scalar, out, Bool::multiply),
+        None if operator == Operator::Add => each::<Bool, _>(call, Bool::add),
+        None => each::<Bool, _>(call, Bool::multiply),
     }
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2+f16c"))]
-fn each<T: Number, F: Fn(T::Wide, T::Wide) -> T::Wide>(
-    inputs: [&[u8]; 2],
-    scalar: u64,
-    out: &mut [u8],
-    function: F,
-) {
+fn each<T: Number, F: Fn(T::Wide, T::Wide) -> T::Wide>(call: Call<'_, '_>, function: F) {
     let inputs =
-        inputs.map(|bytes| if bytes.is_empty() { &[] } else { cast_slice::<u8, T>(bytes) });
-    let (scalar, out) = (T::wide_of_bits(scalar), cast_slice_mut(out));
-    let done = in_strips::<T, 32>(inputs, scalar, out, 0, &function);
-    in_strips::<T, 1>(inputs, scalar, out, done, &function);
+        call.inputs.map(|bytes| if bytes.is_empty() { &[] } else { cast_slice::<u8, T>(bytes) });
+    let (scalar, mut rest) = (T::wide_of_bits(call.scalar), cast_slice_mut::<u8, T>(call.out));
+    let mut done = 0;
+    // Memory is quickest if each strip is stored as soon as it is made.
+    while rest.len() >= STRIP {
+        let results = results::<T, STRIP>(inputs, done, scalar, &function);
+        call.writer.copy(cut(&mut rest, STRIP), &results);
+        done += STRIP;
+        // Or the compiler vectorises across strips, with gathers.
+        compiler_fence(SeqCst);
+    }
+    for (at, out) in (done..).zip(rest) {
+        [*out] = results::<T, 1>(inputs, at, scalar, &function);
+    }
 }
 
-/// Does as many strips of `N` as there are from `start` on, and returns where they end.
 #[inline(always)]
-fn in_strips<T: Number, const N: usize>(
+fn results<T: Number, const N: usize>(
     inputs: [&[T]; 2],
+    start: usize,
     scalar: T::Wide,
-    out: &mut [T],
-    mut start: usize,
     function: &impl Fn(T::Wide, T::Wide) -> T::Wide,
-) -> usize {
-    while let Some(out) = out[start..].first_chunk_mut::<N>() {
-        let (mut first, second) =
-            (strip::<T, N>(inputs[0], start, scalar), strip::<T, N>(inputs[1], start, scalar));
-        for lane in 0..N {
-            first[lane] = function(first[lane], second[lane]);
-        }
-        *out = T::narrow_strip(&first);
-        start += N;
-        // Or the compiler vectorises across strips, with gathers.
-        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+) -> [T; N] {
+    let (mut first, second) =
+        (strip::<T, N>(inputs[0], start, scalar), strip::<T, N>(inputs[1], start, scalar));
+    for lane in 0..N {
+        first[lane] = function(first[lane], second[lane]);
     }
-    start
+    T::narrow_strip(&first)
 }
 
 #[inline(always)]

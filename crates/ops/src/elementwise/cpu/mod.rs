@@ -6,6 +6,7 @@
 mod arithmetic;
 mod blocks;
 mod map;
+mod patch;
 mod search;
 
 use scull_memory::{Access, run_raw_host_kernel};

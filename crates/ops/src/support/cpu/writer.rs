@@ -31,11 +31,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn streams(&self) -> bool {
-        self.streams
-    }
-
     /// Whether short pieces of this size, one after another, would be streamed.
     #[inline(always)]
     pub(crate) fn streams_rows_of(&self, bytes: usize) -> bool {

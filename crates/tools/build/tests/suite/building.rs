@@ -1,5 +1,7 @@
 //! What a build writes, and what it leaves alone.
 
+use std::io::Read;
+
 use anyhow::{Result, anyhow};
 use miniz_oxide::inflate::decompress_to_vec_zlib;
 use rstest::rstest;
@@ -39,6 +41,20 @@ fn each_target_is_compiled_and_listed(
     }
     let index = project.read("out/images.rs")?;
     assert!(index.contains(&format!("{listed_as}, include_bytes!(\"{file}\")")), "{index}");
+    Ok(())
+}
+
+#[test]
+fn lzip_replaces_the_zlib_images() -> Result<()> {
+    let mut project = Project::built()?;
+    project.is_lzip = true;
+    project.build()?;
+    project.check()?;
+    let (output, mut image) = (project.output()?, String::new());
+    assert!(output.keys().all(|name| !name.ends_with(".z")));
+    lzma_rust2::LzipReader::new(&output["mul.sm_90.cubin.lz"][..]).read_to_string(&mut image)?;
+    assert!(image.contains("// src/mul.cu"), "{image}");
+    assert!(project.read("out/images.rs")?.contains("Image::lzip(ImageFormat::Ptx"));
     Ok(())
 }
 

@@ -24,13 +24,15 @@ pub struct Project {
     nvcc: Nvcc,
     pub has_subfolders: bool,
     pub has_bindings: bool,
+    pub is_lzip: bool,
 }
 
 impl Project {
     pub fn new() -> Result<Self> {
         let root = tempfile::tempdir()?;
         let nvcc = Nvcc::at(install_nvcc(&root.path().join("cuda"), "12.9.86")?)?;
-        let project = Self { root, nvcc, has_subfolders: false, has_bindings: false };
+        let project =
+            Self { root, nvcc, has_subfolders: false, has_bindings: false, is_lzip: false };
         for file in ["src/add.cu", "src/mul.cu", "src/top.h", "src/sub/low.cuh", "inc/lib.hpp"] {
             project.write(file, &format!("// {file}\n"))?;
         }
@@ -66,6 +68,7 @@ impl Project {
             .with_include(self.path("inc"))
             .with_subfolders(self.has_subfolders)
             .with_bindings(self.has_bindings)
+            .with_lzip(self.is_lzip)
     }
 
     pub fn build(&self) -> Result<(), Error> {

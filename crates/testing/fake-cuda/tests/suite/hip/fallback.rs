@@ -8,6 +8,7 @@ use scull_platform::Error;
 use tempfile::NamedTempFile;
 
 use super::{hip_device, two_hip_cards};
+use crate::suite::pitched::check_one_call_each_way;
 use crate::suite::scenario::scenario;
 
 #[test]
@@ -31,5 +32,12 @@ fn an_op_runs_on_the_cpu_only_if_asked_to_and_says_so() {
         let log = fs::read_to_string(log.path())?;
         assert_eq!(log.matches("falling back to the CPU").count(), 1, "{log}");
         Ok(())
+    });
+}
+
+#[test]
+fn a_strided_copy_to_or_from_the_host_needs_no_kernel() {
+    scenario(two_hip_cards(), |driver| {
+        check_one_call_each_way(driver, hip_device(0), "hipMemcpy2DAsync")
     });
 }
