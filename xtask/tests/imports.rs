@@ -7,7 +7,8 @@ use walkdir::WalkDir;
 
 /// A folder may import from itself and from those of a lower layer. A folder that is not listed
 /// holds public ops, and is above them all.
-const LAYERS: [&[&str]; 4] = [&["support"], &["index"], &["copy", "take"], &["combine"]];
+const LAYERS: [&[&str]; 4] =
+    [&["support"], &["index"], &["copy", "elementwise", "take"], &["combine"]];
 
 fn layer(folder: &str) -> usize {
     LAYERS.iter().position(|layer| layer.contains(&folder)).unwrap_or(LAYERS.len())

@@ -35,7 +35,11 @@ mod indexing {
     mod shapes;
     pub(crate) mod sparse;
 }
-mod tensor;
+/// Copies, casts and arithmetic, which take strided tensors.
+mod tensor {
+    pub(crate) mod arithmetic;
+    pub(crate) mod copy;
+}
 
 mod combine;
 mod copy;
@@ -51,6 +55,7 @@ pub use averaging::{
     EmaDecay, LoadOptions, LoadReport, ModelAverage, NamedTensors, Treatment, average_accumulates,
     average_accumulates_list,
 };
+pub use elementwise::Operand;
 pub use index::{IndexPlan, Indices};
 pub use indexing::along::grad::{
     PutAlongAxisCall, put_along_axis_grad, put_along_axis_grad_into, take_along_axis_grad,
@@ -84,7 +89,6 @@ pub use indexing::sparse::{SparseRows, embedding_grad_sparse};
 pub use scull_phi::{Error, Result};
 pub use support::images::kernel_images;
 pub use support::scalar::Scalar;
-pub use tensor::Operand;
 pub use tensor::arithmetic::{
     add, add_in_place, add_into, divide, divide_in_place, divide_into, multiply, multiply_in_place,
     multiply_into, subtract, subtract_in_place, subtract_into,

@@ -15,6 +15,7 @@ mod cpu;
 mod cuda;
 mod fallback;
 mod job;
+mod operand;
 mod pick;
 pub(crate) mod transfer;
 
@@ -22,6 +23,7 @@ use scull_phi::{
     DType, DeviceContext, Error, KernelTable, Layout, Op, Result, StridedView, StridedViewMut,
 };
 
+pub use self::operand::Operand;
 use crate::support::add_kernels;
 use crate::support::elements::{ElementType, Encoding, index_type};
 

@@ -2,8 +2,7 @@
 
 use scull_phi::{DenseTensor, DeviceContext, Error, Result, Shape, StridedView, StridedViewMut};
 
-use super::Operand;
-use crate::elementwise::{Input, Operator, Source, map};
+use crate::elementwise::{Input, Operand, Operator, Source, map};
 use crate::support::elements::ElementType;
 use crate::support::output::filled_like;
 

@@ -5,9 +5,8 @@ use scull_phi::{
 };
 use smallvec::SmallVec;
 
-use super::Operand;
 use crate::elementwise::transfer::{copy_between, dense_copy, on_place};
-use crate::elementwise::{Input, Source, map};
+use crate::elementwise::{Input, Operand, Source, map};
 use crate::support::output::filled_like;
 
 /// A dense copy of `x` on the context's place. `x` may be on any place, as for [`copy_into`].

@@ -24,6 +24,9 @@ fn handles_tensors_and_states_are_send_and_sync() {
     shareable::<scull_phi::DenseTensor>();
     shareable::<scull_phi::TensorView<'_>>();
     shareable::<scull_phi::TensorViewMut<'_>>();
+    shareable::<scull_phi::StridedTensor>();
+    shareable::<scull_phi::StridedView<'_>>();
+    shareable::<scull_phi::StridedViewMut<'_>>();
     shareable::<scull_phi::DeviceContext>();
     shareable::<scull_phi::Registry>();
     shareable::<scull_phi::TensorFile>();

@@ -60,6 +60,8 @@ def signature(inputs: str, attrs: str, outputs: str, *dtypes: str) -> Op:
 GATHER = (*BASIC, "bfloat16", *NARROW)
 SELECT = (*BASIC, "bfloat16", "bool")
 TABLE = (*FLOATS, *HALVES)
+ALONG = (*BASIC, "int16", "uint8")
+PUT_ATTRS = "axis reduce include_self"
 OPS = {
     "scatter": signature("x index updates", "overwrite", "out", *BASIC),
     "scatter_grad": signature("index updates out_grad", "overwrite", "x_grad updates_grad", *BASIC),
@@ -79,6 +81,12 @@ OPS = {
     ),
     "embedding": signature("index weight", "padding_idx", "out", *TABLE),
     "embedding_grad": signature("index weight out_grad", "padding_idx", "weight_grad", *TABLE),
+    "take_along_axis": signature("x index", "axis", "out", *ALONG),
+    "take_along_axis_grad": signature("x index out_grad", "axis", "x_grad", *ALONG),
+    "put_along_axis": signature("x index values", PUT_ATTRS, "out", *ALONG),
+    "put_along_axis_grad": signature(
+        "x index values out out_grad", PUT_ATTRS, "x_grad values_grad", *FLOATS
+    ),
     "average_accumulates": signature(
         " ".join(["param", *(f"in_{name}" for name in SUMS + COUNTERS)]),
         "average_window max_average_window min_average_window",
@@ -356,6 +364,58 @@ def embedding_cases(src: Source, name: str) -> Iterator[Case]:
             yield record(src, name, plan, index, attrs, weight=weight, out_grad=grad)
 
 
+def element_index(src: Source, form: str, x: Shape, axis: int) -> Array:
+    """An index of the rank of `x`, with a value for each element."""
+    shape = list(x)
+    shape[axis] = {"empty": 0, "long": src.between(130, 200)}.get(form, src.between(2, 7))
+    if form == "smaller":
+        shape = [n if at == axis else max(n - 1, 1) for at, n in enumerate(shape)]
+    index = src.rng.integers(-x[axis] if form == "negative" else 0, x[axis], shape)
+    if form == "broadcast":
+        once = tuple(slice(None if at == axis else 1) for at in range(len(x)))
+        index = np.broadcast_to(index[once], shape)
+    return np.array(index, dtype=np.int64)
+
+
+def along_attrs(name: str, plan: Plan) -> Iterator[Attrs]:
+    """The reductions that mean the same in Paddle, for this plan."""
+    if name.startswith("take"):
+        yield {}
+        return
+    yield {"reduce": "assign", "include_self": True}
+    yield {"reduce": "add", "include_self": True}
+    if plan.special:
+        return
+    yield {"reduce": "add", "include_self": False}
+    reductions = ["mean"] * (plan.dtype in FLOATS) + ["amax", "amin"] * (plan.dtype in BASIC)
+    for reduce, include_self in itertools.product(reductions, (True, False)):
+        yield {"reduce": reduce, "include_self": include_self}
+
+
+def along_cases(src: Source, name: str) -> Iterator[Case]:
+    """take_along_axis, put_along_axis and their gradients."""
+    forms = ("negative", "smaller", "broadcast", "empty", "long")
+    for plan in plans(src, name, forms):
+        if np.prod(plan.tail) > 33:
+            continue
+        for extra in along_attrs(name, plan):
+            head = (src.between(2, 3),) * src.between(0, int(plan.form != "long"))
+            x, axis = (*head, src.between(3, 5), *plan.tail), len(head)
+            index, attrs = element_index(src, plan.form, x, axis), {"axis": axis, **extra}
+            case = Case(plan.label, attrs, {"index": index.astype(plan.index_dtype)})
+            grad = index.shape if name.startswith("take") else x
+            for key, shape in [("x", x), ("values", index.shape), ("out_grad", grad)]:
+                if key in OPS[name].inputs:
+                    case.inputs[key] = src.values(shape, plan.dtype, plan.special)
+            given = dict(case.inputs)
+            if plan.form == "negative" and name == "put_along_axis_grad":
+                given["index"], case.paddle_fault = given["index"] % x[axis], "F11"
+            if "out" in OPS[name].inputs:
+                given["out"] = case.inputs["out"] = call("put_along_axis", given, attrs)["out"]
+            case.outputs = call(name, given, attrs)
+            yield case
+
+
 # ---------------------------------------------------------------- averaging
 
 
@@ -536,26 +596,30 @@ def bad_calls(src: Source) -> Iterator[tuple[str, str, Tensors, Attrs]]:
         "scatter_nd_add_grad": tuples,
         "embedding": "index_too_high index_negative index_int16 weight_rank_3",
         "embedding_grad": "index_too_high index_negative index_int16",
+        "take_along_axis": tuples,
+        "put_along_axis": tuples,
         "average_accumulates": "min_above_max counter_int32 mixed_dtypes",
     }
     for name, op in OPS.items():
         scatters = name.startswith(("scatter", "index_add"))
         valid: dict[str, Any] = {
-            "index": ints([[0]] if "_nd" in name else [0]),
-            "out_grad": table if scatters else row,
-            **dict.fromkeys(("x", "weight"), table),
-            **dict.fromkeys(("updates", "add_value", "param"), row),
+            "index": ints([[0]] if "_nd" in name or "_along_" in name else [0]),
+            "out_grad": table if scatters or name.startswith("put") else row,
+            **dict.fromkeys(("x", "weight", "out"), table),
+            **dict.fromkeys(("updates", "add_value", "param", "values"), row),
             **{f"in_{key}": row for key in SUMS},
             **{f"in_{key}": ints([0]) for key in COUNTERS},
             "overwrite": True,
             "axis": 0,
+            "reduce": "add",
+            "include_self": True,
             "padding_idx": -1,
             **Run("", 0.5, 2, 10, (0, 0, 0), 0).attrs,
         }
         call(name, valid, valid)  # the unbroken call must pass
         broken = {label: edits[label] for label in chosen.get(name, "").split()}
         for dtype in HALVES:
-            if dtype not in op.dtypes:
+            if dtype not in op.dtypes and not name.endswith("_axis_grad"):
                 broken[f"no_{dtype}_kernel"] = {
                     key: valid[key].astype(dtype)
                     for key in op.inputs
@@ -604,6 +668,8 @@ FAMILIES: dict[str, Generator] = {
     "gather_nd": nd_cases,
     "scatter_nd_add": nd_cases,
     "embedding": embedding_cases,
+    "take_along_axis": along_cases,
+    "put_along_axis": along_cases,
     "average_accumulates": accumulate_cases,
     "model_average": model_average_cases,
 }

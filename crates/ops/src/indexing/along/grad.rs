@@ -6,11 +6,11 @@ use scull_phi::{
 
 use super::lines::{Dense, Lines, despite_bad_index};
 use crate::combine::Target;
+use crate::elementwise::Operand;
 use crate::indexing::forms::{Scatter, ScatterGrads};
 use crate::indexing::reduce::{Backward, Reduction};
 use crate::support::check::check_fillable;
 use crate::support::output::filled_like;
-use crate::tensor::Operand;
 
 /// The gradient of [`take_along_axis`](super::take_along_axis): zeros, with each element of
 /// `out_grad` added where it was taken from.

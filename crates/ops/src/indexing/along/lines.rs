@@ -9,11 +9,10 @@ use scull_phi::{
 };
 
 use crate::combine::Fold;
-use crate::elementwise::{Input, Source, map};
+use crate::elementwise::{Input, Operand, Source, map};
 use crate::index::{Groups, Rule, Selection};
 use crate::indexing::forms::Scatter;
 use crate::support::elements::index_type;
-use crate::tensor::Operand;
 
 /// A tensor's elements, densely: its own if they are so already, or else a copy.
 pub(super) enum Dense<'a> {

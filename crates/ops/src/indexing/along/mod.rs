@@ -8,10 +8,9 @@ use scull_phi::{DenseTensor, DeviceContext, Result, StridedView, StridedViewMut,
 use self::lines::{Dense, Lines, despite_bad_index};
 use super::reduce::Reduction;
 use crate::combine::Target;
-use crate::elementwise::{Input, Source, map};
+use crate::elementwise::{Input, Operand, Source, map};
 use crate::support::output::filled_like;
 use crate::take::{Take, TakeArgs};
-use crate::tensor::Operand;
 
 /// `out[a, k, b] = x[a, index[a, k, b], b]`, where `a` stands for the axes before `axis`. This is
 /// PyTorch's `gather`.

@@ -1,5 +1,6 @@
 //! The table of the ops that Scull has. Cases of any other op are skipped.
 
+mod along;
 mod average;
 mod family;
 mod model_average;
@@ -32,5 +33,5 @@ fn cause(argument: &str, fault: impl ToString) -> Cause {
 }
 
 pub(crate) fn find(name: &str) -> Option<&'static Op> {
-    OPS.iter().chain(&family::OPS).find(|op| op.name == name)
+    OPS.iter().chain(&family::OPS).chain(&along::OPS).find(|op| op.name == name)
 }

@@ -7,7 +7,7 @@ use scull_sim::Sim;
 use super::folder;
 
 /// The recorded cases and the refusals, as `reference/README.md` counts them.
-const CASES: usize = 821 + 91;
+const CASES: usize = 1165 + 99;
 
 fn assert_conforms(context: DeviceContext) {
     let report = scull_conformance::run(folder::with_every_file().path(), &[context]).unwrap();

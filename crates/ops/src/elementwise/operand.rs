@@ -5,7 +5,7 @@ use scull_phi::{
     TensorViewMut,
 };
 
-use crate::elementwise::Input;
+use super::Input;
 use crate::support::scalar::{Scalar, with_scalar_types};
 
 /// A tensor or a [`Scalar`]. Any borrowed tensor, and any number, converts into one.
