@@ -134,11 +134,16 @@ SCULL_DEVICE bool fold_own_positions(const Combine<OwnGroups, Rows, Table>& args
   using Element = typename Acc::Element;
   constexpr u32 kBatch = 8;
   const Index& index = args.segments.index;
-  i64 values[kBatch];
+  // Apart, since a load into a register waits for the one before, even if only one of them runs.
+  i64 wide_values[kBatch] = {};
+  i32 narrow_values[kBatch] = {};
   Element terms[kBatch];
   const auto load = [&](u32 k, u32 at) {
     const u32 position = first + min(at, len - 1);
-    values[k] = index.value(position);
+    if (index.is_wide)
+      wide_values[k] = load_constant(static_cast<const i64*>(index.values) + position);
+    if (!index.is_wide)
+      narrow_values[k] = load_constant(static_cast<const i32*>(index.values) + position);
     terms[k] = static_cast<const Element*>(args.loader.values)[position];
   };
 #pragma unroll
@@ -151,7 +156,8 @@ SCULL_DEVICE bool fold_own_positions(const Combine<OwnGroups, Rows, Table>& args
 #pragma unroll
     for (u32 k = 0; k < kBatch; ++k) {
       const u32 at = done + k * kWarpSize + lane();
-      const u64 coordinate = index.on_axis(values[k], index.axes[0]);
+      const u64 coordinate =
+          index.on_axis(wide_values[k] | index.widened(narrow_values[k]), index.axes[0]);
       is_bad |= coordinate == kBadRow;
       // The block starts at a group, so its own positions give its own rows.
       rows[k] =

@@ -13,6 +13,7 @@ SCULL_MAP(arithmetic_8, Arithmetic<u64>)
 struct FindZeroArgs {
   Axes axes;
   const void* divisor;
+  u64 first_position;
   u64* found;  // starts as 0
 };
 
@@ -21,9 +22,11 @@ SCULL_DEVICE void find_zero(const FindZeroArgs& args) {
   u64 found = 0;
 #pragma unroll
   for (u32 step = 0; step < kElementSteps; ++step) {
-    const u64 item = min(item_at<kMapThreads, kElementSteps>(step), args.axes.count - 1);
+    const u32 item = min(item_at<kMapThreads, kElementSteps>(step), args.axes.count - 1);
     const Offsets at = args.axes.locate(item);
-    found = max(found, static_cast<const Word*>(args.divisor)[at.of[1]] == 0 ? ~at.of[0] : 0);
+    found = max(found, static_cast<const Word*>(args.divisor)[at.of[1]] == 0
+                           ? ~(args.first_position + at.of[0])
+                           : 0);
   }
   if (found != 0 && found > *static_cast<volatile u64*>(args.found)) atomicMax(args.found, found);
 }

@@ -18,36 +18,42 @@ struct Axis {
 struct Offsets {
   u64 of[kOperands];
 
-  SCULL_DEVICE void advance(const Axis& axis, u64 steps) {
+  SCULL_DEVICE void advance(const u64 (&strides)[kOperands], u32 steps) {
 #pragma unroll
-    for (u32 k = 0; k < kOperands; ++k) of[k] += steps * axis.strides[k];
+    for (u32 k = 0; k < kOperands; ++k) of[k] += steps * strides[k];
   }
 };
 
-// The innermost comes first. There is at least one, and none is empty.
+// The innermost comes first, and none is empty. A launch has under 2^31 places.
 struct Axes {
-  u64 count;  // the product of the lengths
-  u32 rank;
+  u32 count;  // the product of the lengths
+  u32 rank;   // those in `axis`, of which there is at least one
   Axis axis[kMostAxes];
+  // The strides of one more axis, if any. Its length is not needed, which saves a division.
+  u64 outermost[kOperands];
 
-  // The place with this number among those of the axes from `first` on.
-  SCULL_DEVICE Offsets locate(u64 number, u32 first = 0) const {
+  // The place with this number among those of the axes from `kFirst` on.
+  template <u32 kFirst = 0>
+  SCULL_DEVICE Offsets locate(u32 number) const {
     Offsets offsets{};
-#pragma unroll 1
-    for (u32 at = first; at + 1 < rank; ++at) {
-      const auto [rest, steps] = axis[at].length.divide(number);
-      offsets.advance(axis[at], steps);
+    const auto peel = [&](const Axis& next) {
+      const auto [rest, steps] = next.length.divide_narrow(number);
+      offsets.advance(next.strides, steps);
       number = rest;
-    }
-    offsets.advance(axis[rank - 1], number);
+    };
+    // Most calls have no other, and this one's fields are operands of their instructions.
+    if (kFirst == 0) peel(axis[0]);
+#pragma unroll 1
+    for (u32 at = max(kFirst, 1); at < rank; ++at) peel(axis[at]);
+    offsets.advance(outermost, number);
     return offsets;
   }
 };
 
 // The number of the item that this thread takes at one of its `kSteps`.
 template <u32 kThreads, u32 kSteps>
-SCULL_DEVICE u64 item_at(u32 step) {
-  return u64{blockIdx.x} * (kThreads * kSteps) + (step * kThreads + threadIdx.x);
+SCULL_DEVICE u32 item_at(u32 step) {
+  return (blockIdx.x * kSteps + step) * kThreads + threadIdx.x;
 }
 
 }  // namespace scull

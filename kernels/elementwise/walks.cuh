@@ -3,6 +3,7 @@
 
 #include "elementwise/axes.cuh"
 #include "elementwise/functions.cuh"
+#include "elementwise/packed.cuh"
 #include "scull/fault.cuh"
 #include "support/tile.cuh"
 
@@ -11,7 +12,7 @@ namespace scull {
 constexpr u32 kMapThreads = 256;
 
 // What one thread takes on a walk along rows: this many vectors, or this many single elements.
-constexpr u32 kVectorSteps = 2, kElementSteps = 8;
+constexpr u32 kVectorSteps = 2, kElementSteps = 4;
 
 // A tile's side in elements, and in those of 8 bytes. Tiles move packs of `kTilePack`, or single
 // elements.
@@ -38,33 +39,25 @@ struct MapArgs {
   // An input that is null is the scalar. One may be the output itself.
   void* operands[kOperands];
   Choice choice;
-  // On a walk in tiles: how many lie along each of the first two axes.
+  // On a walk in tiles: how many lie along each of the first two axes, and whether an operand is
+  // read along the second.
   Divider tiles[2];
+  bool is_turned[kOperands];
   ZeroCheck zeros;
 };
 
-// A pack's bits as whole words. The compiler would unpack narrow elements at once, and wait for
-// them.
-template <typename In, u32 kPack>
-using Loaded = std::conditional_t<(sizeof(In) * kPack > sizeof(u32)),
-                                  Pack<u32, (sizeof(In) * kPack + 3) / 4>, Bits<Pack<In, kPack>>>;
-
-template <typename In, u32 kPack>
-SCULL_DEVICE In unpack(const Loaded<In, kPack>& bits, u32 item) {
-  return cuda::std::bit_cast<Pack<In, kPack>>(bits).item[item];
+// The input is in memory, and not repeated within a pack.
+template <u32 kPack>
+SCULL_DEVICE bool has_whole_packs(const MapArgs& args, u32 operand, u64 stride) {
+  return args.operands[operand] && (kPack == 1 || stride != 0);
 }
 
-// A pack is contiguous and aligned, unless its stride is 0.
+// The pack of an input that does not have whole ones.
 template <typename In, u32 kPack>
-SCULL_DEVICE Loaded<In, kPack> load_pack(const MapArgs& args, u32 operand, u64 offset, u64 stride) {
+SCULL_DEVICE Packed<In, kPack> repeated(const MapArgs& args, u32 operand, u64 offset) {
   const In* first = static_cast<const In*>(args.operands[operand]);
-  if (first && (kPack == 1 || stride != 0)) {
-    return *reinterpret_cast<const Loaded<In, kPack>*>(first + offset);
-  }
-  const In repeated = first ? first[offset] : static_cast<In>(args.choice.scalar);
-  Pack<In, kPack> pack;
-  for (In& item : pack.item) item = repeated;
-  return cuda::std::bit_cast<Loaded<In, kPack>>(pack);
+  const In element = kPack > 1 && first ? first[offset] : static_cast<In>(args.choice.scalar);
+  return Packed<In, kPack>::of([=](u32) { return element; });
 }
 
 // The first axis counts packs. A thread loads all of its own before it computes.
@@ -75,7 +68,7 @@ SCULL_DEVICE void walk_rows(const MapArgs& args) {
   if (Function::kInputs == 2 && args.zeros.forbids_writing()) return;
   const Axes& axes = args.axes;
   const auto item = item_at<kMapThreads, kSteps>;
-  Loaded<In, kPack> packs[2][kSteps] = {};
+  Packed<In, kPack> packs[2][kSteps] = {};
   u64 places[kSteps];
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
@@ -84,24 +77,26 @@ SCULL_DEVICE void walk_rows(const MapArgs& args) {
     places[step] = at.of[0];
 #pragma unroll
     for (u32 k = 1; k <= Function::kInputs; ++k) {
-      packs[k - 1][step] = load_pack<In, kPack>(args, k, at.of[k], axes.axis[0].strides[k]);
+      if (has_whole_packs<kPack>(args, k, axes.axis[0].strides[k])) {
+        packs[k - 1][step] =
+            Packed<In, kPack>::load(static_cast<const In*>(args.operands[k]) + at.of[k]);
+      } else {
+        packs[k - 1][step] = repeated<In, kPack>(args, k, at.of[k]);
+      }
     }
   }
   In inputs[2][kSteps * kPack];
   Out results[kSteps * kPack];
 #pragma unroll
   for (u32 k = 0; k < kSteps * kPack; ++k) {
-    inputs[0][k] = unpack<In, kPack>(packs[0][k / kPack], k % kPack);
-    inputs[1][k] = unpack<In, kPack>(packs[1][k / kPack], k % kPack);
+    inputs[0][k] = packs[0][k / kPack][k % kPack], inputs[1][k] = packs[1][k / kPack][k % kPack];
   }
   Function::apply(args.choice, inputs[0], inputs[1], results);
 #pragma unroll
   for (u32 step = 0; step < kSteps; ++step) {
     if (item(step) >= axes.count) break;
-    Pack<Out, kPack> pack;
-#pragma unroll
-    for (u32 k = 0; k < kPack; ++k) pack.item[k] = results[step * kPack + k];
-    *reinterpret_cast<Pack<Out, kPack>*>(static_cast<Out*>(args.operands[0]) + places[step]) = pack;
+    const auto pack = Packed<Out, kPack>::of([&](u32 k) { return results[step * kPack + k]; });
+    pack.store(static_cast<Out*>(args.operands[0]) + places[step]);
   }
 }
 
@@ -119,49 +114,60 @@ SCULL_DEVICE void walk_tiles(const MapArgs& args) {
   const Axis &x = args.axes.axis[0], &y = args.axes.axis[1];
   const auto [band, x_tile] = args.tiles[0].divide_narrow(blockIdx.x);
   const auto [batch, y_tile] = args.tiles[1].divide_narrow(band);
-  Offsets origin = args.axes.locate(batch, 2);
-  origin.advance(x, u64{x_tile} * kSide);
-  origin.advance(y, u64{y_tile} * kSide);
-  const u32 width = min(x.length.by - u64{x_tile} * kSide, u64{kSide});
-  const u32 height = min(y.length.by - u64{y_tile} * kSide, u64{kSide});
+  Offsets origin = args.axes.locate<2>(batch);
+  origin.advance(x.strides, x_tile * kSide);
+  origin.advance(y.strides, y_tile * kSide);
+  const u32 width = min(u32(x.length.by) - x_tile * kSide, kSide);
+  const u32 height = min(u32(y.length.by) - y_tile * kSide, kSide);
   const u32 across = threadIdx.x % kAcross * kPack, down = threadIdx.x / kAcross;
-  const auto is_turned = [&](u32 k) { return y.strides[k] != 0 && y.strides[k] < x.strides[k]; };
 
 #pragma unroll
   for (u32 k = 1; k <= Function::kInputs; ++k) {
-    const u64 near = (is_turned(k) ? y : x).strides[k], far = (is_turned(k) ? x : y).strides[k];
-    const u32 lines = across >= (is_turned(k) ? height : width) ? 0 : is_turned(k) ? width : height;
-    Loaded<In, kPack> packs[kSteps] = {};
+    const bool is_turned = args.is_turned[k];
+    const u64 near = is_turned ? y.strides[k] : x.strides[k],
+              far = is_turned ? x.strides[k] : y.strides[k];
+    const u32 lines = across >= (is_turned ? height : width) ? 0 : is_turned ? width : height;
+    const u64 first = origin.of[k] + across * near + down * far;
+    In* own = tiles[k - 1] + down * kPitch + across;
+    const auto put = [&](u32 step, const Packed<In, kPack>& pack) {
 #pragma unroll
-    for (u32 step = 0; step < kSteps; ++step) {
-      const u32 line = down + step * kDown;
-      const u64 offset = origin.of[k] + across * near + line * far;
-      if (line < lines) packs[step] = load_pack<In, kPack>(args, k, offset, near);
+      for (u32 item = 0; item < kPack; ++item) own[step * kDown * kPitch + item] = pack[item];
+    };
+    if (!has_whole_packs<kPack>(args, k, near)) {
+#pragma unroll 1
+      for (u32 step = 0; down + step * kDown < lines; ++step) {
+        put(step, repeated<In, kPack>(args, k, first + step * kDown * far));
+      }
+      continue;
+    }
+    Packed<In, kPack> packs[kSteps] = {};
+    const In* next = static_cast<const In*>(args.operands[k]) + first;
+#pragma unroll
+    for (u32 step = 0; step < kSteps; ++step, next += kDown * far) {
+      if (down + step * kDown < lines) packs[step] = Packed<In, kPack>::load(next);
     }
 #pragma unroll
-    for (u32 item = 0; item < kSteps * kPack; ++item) {
-      const u32 step = item / kPack, column = across + item % kPack;
-      tiles[k - 1][(down + step * kDown) * kPitch + column] =
-          unpack<In, kPack>(packs[step], item % kPack);
-    }
+    for (u32 step = 0; step < kSteps; ++step) put(step, packs[step]);
   }
   __syncthreads();
 
-  Out* out = static_cast<Out*>(args.operands[0]) + origin.of[0] + across * x.strides[0];
+  Out* out = static_cast<Out*>(args.operands[0]) + origin.of[0] + across * x.strides[0] +
+             down * y.strides[0];
 #pragma unroll 1
-  for (u32 line = down; line < height && across < width; line += kDown) {
+  for (u32 line = down; line < height && across < width;
+       line += kDown, out += kDown * y.strides[0]) {
     In inputs[2][kPack] = {};
 #pragma unroll
     for (u32 k = 1; k <= Function::kInputs; ++k) {
-      const u32 near = is_turned(k) ? kPitch : 1, far = is_turned(k) ? 1 : kPitch;
+      const u32 near = args.is_turned[k] ? kPitch : 1, far = args.is_turned[k] ? 1 : kPitch;
 #pragma unroll
       for (u32 item = 0; item < kPack; ++item) {
         inputs[k - 1][item] = tiles[k - 1][line * far + (across + item) * near];
       }
     }
-    Pack<Out, kPack> pack;
-    Function::apply(args.choice, inputs[0], inputs[1], pack.item);
-    *reinterpret_cast<Pack<Out, kPack>*>(out + line * y.strides[0]) = pack;
+    Out results[kPack];
+    Function::apply(args.choice, inputs[0], inputs[1], results);
+    Packed<Out, kPack>::of([&](u32 k) { return results[k]; }).store(out);
   }
 }
 

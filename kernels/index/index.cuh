@@ -49,9 +49,12 @@ struct Index {
   Groups groups;
   u64 repeats;  // the caller's positions that each stands for
 
+  SCULL_DEVICE i64 widened(i64 stored) const { return stored; }
+  SCULL_DEVICE i64 widened(i32 stored) const { return stored & (u64{sign_bits} << 32 | ~0u); }
+
   SCULL_DEVICE i64 value(u64 at) const {
-    if (is_wide) return load_constant(static_cast<const i64*>(values) + at);
-    return load_constant(static_cast<const i32*>(values) + at) & (u64{sign_bits} << 32 | ~0u);
+    return is_wide ? load_constant(static_cast<const i64*>(values) + at)
+                   : widened(load_constant(static_cast<const i32*>(values) + at));
   }
 
   SCULL_DEVICE u64 on_axis(i64 value, u64 length) const {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use scull_platform::{Cpu, Error, Place, PlaceKind, Result};
@@ -87,6 +88,11 @@ macro_rules! shared_methods {
             #[inline]
             pub fn is_in_graph(&self) -> bool {
                 self.region.owner.is_some_and(|owner| owner.is_in_graph())
+            }
+
+            /// Whether both are parts of one buffer.
+            pub fn is_in_buffer_of<U, Q>(&self, other: &Slice<'_, U, Q>) -> bool {
+                self.region.owner.zip(other.region.owner).is_some_and(|(own, other)| Arc::ptr_eq(own, other))
             }
 
             /// A range of the elements.

@@ -56,6 +56,7 @@ pub mod arithmetic {
     pub struct FindZeroArgs {
         pub axes: axes::Axes,
         pub divisor: u64,
+        pub first_position: u64,
         pub found: u64,
     }
 }
@@ -135,10 +136,10 @@ pub mod axes {
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct Axes {
-        pub count: u64,
+        pub count: u32,
         pub rank: u32,
-        pub padding_2: [u8; 4],
         pub axis: [axes::Axis; 9],
+        pub outermost: [u64; 3],
     }
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -1176,6 +1177,7 @@ pub mod pick {
         pub table: u64,
         pub row_stride: u64,
         pub out: u64,
+        pub first_position: u64,
         pub sink: scull_memory::FaultSink,
     }
 }
@@ -1509,7 +1511,7 @@ pub mod tile {
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod walks {
     use super::*;
-    pub const ELEMENT_STEPS: u32 = 8;
+    pub const ELEMENT_STEPS: u32 = 4;
     pub const MAP_THREADS: u32 = 256;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -1518,6 +1520,8 @@ pub mod walks {
         pub operands: [u64; 3],
         pub choice: functions::Choice,
         pub tiles: [divider::Divider; 2],
+        pub is_turned: [u8; 3],
+        pub padding_5: [u8; 5],
         pub zeros: walks::ZeroCheck,
     }
     pub const TILE_PACK: u32 = 4;
@@ -1589,13 +1593,13 @@ pub mod words {
 }
 
 const _: () = {
-    assert!(size_of::<arithmetic::FindZeroArgs>() == 392);
+    assert!(size_of::<arithmetic::FindZeroArgs>() == 416);
     assert!(size_of::<average::AdvanceArgs>() == 88);
     assert!(size_of::<average::BlendArgs>() == 80);
     assert!(size_of::<average::EmaAdvanceArgs>() == 72);
     assert!(size_of::<average::ReadArgs>() == 88);
     assert!(size_of::<average::SumArgs>() == 96);
-    assert!(size_of::<axes::Axes>() == 376);
+    assert!(size_of::<axes::Axes>() == 392);
     assert!(size_of::<axes::Axis>() == 40);
     assert!(size_of::<bands::Bands>() == 40);
     assert!(size_of::<buckets::Buckets>() == 384);
@@ -1637,7 +1641,7 @@ const _: () = {
     assert!(size_of::<loader::Rows>() == 16);
     assert!(size_of::<loader::Totals>() == 8);
     assert!(size_of::<partition::PartitionArgs>() == 200);
-    assert!(size_of::<pick::PickArgs>() == 592);
+    assert!(size_of::<pick::PickArgs>() == 616);
     assert!(size_of::<prefill::PrefillArgs>() == 24);
     assert!(size_of::<reduce_grad::ReduceGradArgs>() == 304);
     assert!(size_of::<scatter_grad::ScatterGradArgs>() == 280);
@@ -1656,7 +1660,7 @@ const _: () = {
     assert!(size_of::<take::TakeArgs>() == 272);
     assert!(size_of::<take::TakeBandsArgs>() == 248);
     assert!(size_of::<tile::RowLength>() == 24);
-    assert!(size_of::<walks::MapArgs>() == 504);
+    assert!(size_of::<walks::MapArgs>() == 528);
     assert!(size_of::<walks::ZeroCheck>() == 48);
     assert!(size_of::<winners::WinnersArgs>() == 176);
 };

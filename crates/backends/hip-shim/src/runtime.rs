@@ -1,6 +1,6 @@
 //! The runtime's functions and constants. A test has the C compiler check these tables.
 
-#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
 
 use std::ffi::{CStr, c_char, c_void};
 

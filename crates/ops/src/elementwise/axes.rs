@@ -79,6 +79,26 @@ impl Axes {
         })
     }
 
+    /// Calls `visit` with parts of at most `most` places that cover these, and with where each
+    /// starts. They come in the order of the places.
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) fn for_each_piece<E>(
+        &self,
+        origin: Offsets,
+        most: usize,
+        visit: &mut impl FnMut(Offsets, &Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some((outer, inner)) = self.split_last().filter(|_| self.count() > most) else {
+            return visit(origin, self);
+        };
+        let step = (most / (self.count() / outer.len)).max(1);
+        (0..outer.len).step_by(step).try_for_each(|start| {
+            let part = Axis { len: step.min(outer.len - start), ..*outer };
+            let piece = Self::of(inner.iter().copied().chain([part]));
+            piece.for_each_piece(outer.advance(origin, start), most, visit)
+        })
+    }
+
     /// If an input is transposed, makes the axis that it is quick to read along the second. Then a
     /// walk in tiles of the first two uses whole cache lines on both sides.
     pub(super) fn arrange_for_tiles(&mut self) -> bool {
@@ -114,5 +134,30 @@ impl DerefMut for Axes {
     #[inline]
     fn deref_mut(&mut self) -> &mut [Axis] {
         &mut self.axes[..self.rank]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places(origin: Offsets, axes: &Axes) -> impl Iterator<Item = Offsets> {
+        let shifted =
+            move |at: Offsets| std::array::from_fn(|operand| origin[operand] + at[operand]);
+        (0..axes.count()).map(|number| axes.locate(number, 0)).map(shifted)
+    }
+
+    #[test]
+    fn pieces_of_any_size_cover_the_places_in_order() {
+        let axes = Axes::merged(&[3, 5, 7], [&[35, 7, 1], &[1, 3, 15], &[0, 1, 0]]);
+        for most in 1..110 {
+            let mut met = Vec::new();
+            let Ok(()) = axes.for_each_piece([0; OPERANDS], most, &mut |origin, piece| {
+                assert!(piece.count() <= most);
+                met.extend(places(origin, piece));
+                Ok::<_, std::convert::Infallible>(())
+            });
+            assert!(met.into_iter().eq(places([0; OPERANDS], &axes)), "{most}");
+        }
     }
 }

@@ -36,7 +36,6 @@ pub(crate) enum Operator {
 }
 
 #[derive(Clone, Copy)]
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one call")]
 pub(crate) enum Input<'a> {
     /// It is broadcast to the output's shape.
     Tensor(StridedView<'a>),

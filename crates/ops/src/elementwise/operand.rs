@@ -13,7 +13,6 @@ use crate::support::scalar::{Scalar, with_scalar_types};
 pub struct Operand<'a>(Kind<'a>);
 
 #[derive(Debug, Clone, Copy)]
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one call")]
 enum Kind<'a> {
     Tensor(StridedView<'a>),
     Scalar(Scalar),

@@ -65,6 +65,16 @@ pub(crate) enum IndexType {
     I64,
 }
 
+impl IndexType {
+    #[cfg(feature = "cuda")]
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::I32 | Self::U32 => size_of::<i32>(),
+            Self::I64 => size_of::<i64>(),
+        }
+    }
+}
+
 /// The type of an index, or the error for one that is of no such type.
 #[inline]
 pub(crate) fn index_type(op: &'static str, dtype: DType) -> Result<IndexType> {

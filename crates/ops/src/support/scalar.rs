@@ -45,7 +45,8 @@ scalars! {
     bool, u8, u16, u32, u64, i8, i16, i32, i64 => |value| Value::Integer(i128::from(value));
     usize, isize => |value| Value::Integer(value as i128);
     Bool => |value| Value::Integer(bool::from(value).into());
-    f16, bf16, f32, f64 => |value| Value::Float(f64::from(value));
+    f16, bf16, f32 => |value| Value::Float(f64::from(value));
+    f64 => Value::Float;
     F8E4M3, F8E5M2 => |value| Value::Float(f32::from(value).into());
 }
 

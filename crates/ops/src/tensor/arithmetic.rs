@@ -52,7 +52,8 @@ operation! {
     ///
     /// # Errors
     /// [`Error::DivisionByZero`] if an integer `y` holds a zero. On a device it comes from the next
-    /// wait or host read, as a bad index does. An output that had contents then keeps them.
+    /// wait or host read, as a bad index does. An output that had contents then keeps them. In a
+    /// graph, that means contents from before the capture.
     Divide: divide, divide_into, divide_in_place;
 }
 

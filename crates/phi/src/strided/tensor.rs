@@ -74,15 +74,12 @@ impl StridedTensor {
         change: impl for<'v> FnOnce(StridedView<'v>) -> Result<StridedView<'v>>,
     ) -> Result<()> {
         let StridedView { geometry, span } = change(self.view())?;
-        let start = match span.address().wrapping_sub(self.storage.view().address()) {
-            _ if span.is_empty() => 0,
-            start => start as usize,
-        };
-        let bytes = start..start.saturating_add(span.len());
-        if span.place() != self.place() || bytes.end > self.storage.len() {
+        // Its address would not tell: another tensor's elements may lie in this one's gaps.
+        if !span.is_in_buffer_of(&self.storage.view()) {
             return Err(Error::invalid_argument("set_view", "the view is of another tensor"));
         }
-        (self.geometry, self.bytes) = (geometry, bytes);
+        let start = (span.address() - self.storage.view().address()) as usize;
+        (self.geometry, self.bytes) = (geometry, start..start + span.len());
         Ok(())
     }
 

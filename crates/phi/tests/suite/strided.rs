@@ -8,6 +8,7 @@ use rstest::rstest;
 use scull_phi::{
     DType, DenseTensor, DeviceContext, Error, StridedTensor, StridedView, TensorView, TensorViewMut,
 };
+use scull_platform::Cpu;
 
 /// A shape, and the element at each of its places in row-major order.
 #[derive(Debug, PartialEq)]
@@ -222,5 +223,17 @@ fn an_owner_keeps_its_view_after_an_error_and_is_dense_only_when_whole() -> Resu
     assert_eq!(*tensor.shape(), [1, 2]);
     tensor.set_view(|view| view.select(1, 1))?;
     assert_eq!(tensor.into_dense().unwrap_err().view().into_dense().unwrap().to_vec::<u8>()?, [2]);
+    Ok(())
+}
+
+#[test]
+fn an_owner_cannot_move_onto_another_tensor_that_lies_in_its_gaps() -> Result<()> {
+    let first = Box::leak(Box::new([0_u8; 4])).as_mut_ptr() as u64;
+    // SAFETY: the memory is never freed, and the two have different elements.
+    let [even, odd] = [0, 1]
+        .map(|start| unsafe { StridedTensor::from_raw(Cpu, first + start, DType::U8, &[2], &[2]) });
+    let odd: &'static StridedTensor = Box::leak(Box::new(odd?));
+    let moved = even?.set_view(|_| odd.view().slice(0, ..1, 1));
+    assert!(matches!(moved, Err(Error::InvalidArgument { .. })));
     Ok(())
 }

@@ -4,7 +4,7 @@ use scull_phi::{
     DenseTensor, DeviceContext, Error, Result, Shape, StridedView, TensorView, TensorViewMut,
 };
 
-use super::lines::{Dense, Lines, despite_bad_index};
+use super::lines::{Dense, Lines};
 use crate::combine::Target;
 use crate::elementwise::Operand;
 use crate::indexing::forms::{Scatter, ScatterGrads};
@@ -116,7 +116,7 @@ pub fn put_along_axis_grad_into<'a>(
     match (x_grad, values_grad) {
         (x_grad, Some(values_grad)) if call.reduction == Reduction::SUM => {
             let dense = x_grad.is_some().then(|| Dense::of(context, OP, out_grad)).transpose()?;
-            despite_bad_index(super::take(context, &lines, out_grad, values_grad), || {
+            lines.despite_bad_index(super::take(context, &lines, out_grad, values_grad), || {
                 x_grad
                     .zip(dense)
                     .map_or(Ok(()), |(mut to, from)| to.copy_from(context, from.view()))
@@ -126,7 +126,7 @@ pub fn put_along_axis_grad_into<'a>(
             let mut aside = DenseTensor::empty(context, dtype, values_grad.shape())?;
             let done =
                 backward(context, &lines, call, out_grad, Some(x_grad), Some(aside.view_mut()));
-            despite_bad_index(done, || values_grad.copy_from(context, &aside))
+            lines.despite_bad_index(done, || values_grad.copy_from(context, &aside))
         }
         (x_grad, values_grad) => backward(context, &lines, call, out_grad, x_grad, values_grad),
     }

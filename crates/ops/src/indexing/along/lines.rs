@@ -55,18 +55,6 @@ impl<'a> Dense<'a> {
     }
 }
 
-/// Runs the `rest` of an op unless its first part has failed. A bad index does not stop it, since on
-/// a device that is not known yet.
-pub(super) fn despite_bad_index(
-    first: Result<()>,
-    rest: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    if let Ok(()) | Err(Error::BadIndex { .. }) = first {
-        rest()?;
-    }
-    first
-}
-
 /// An index that fits the shape of `x`.
 pub(super) struct Lines<'a> {
     pub(super) op: &'static str,
@@ -97,6 +85,20 @@ impl<'a> Lines<'a> {
         let first = (0..axis).find(varies).unwrap_or(axis);
         let last = (axis..shape.rank()).rfind(varies).unwrap_or(axis);
         Ok(Self { op, index, axis, x_shape: *x_shape, varied: first..last + 1 })
+    }
+
+    /// Runs the `rest` of the op unless its first part has failed. Its own bad index does not stop
+    /// it, since on a device that is not known yet. An earlier op's does: the first part has not run.
+    pub(super) fn despite_bad_index(
+        &self,
+        first: Result<()>,
+        rest: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        match first {
+            Ok(()) => rest(),
+            Err(Error::BadIndex { op, .. }) if op == self.op => first.and(rest()),
+            Err(_) => first,
+        }
     }
 
     /// The slabs, the groups, the columns and the width of a row.
@@ -260,9 +262,9 @@ impl<'a> Lines<'a> {
         let place = self.part_of_mut(whole.strided_mut())?;
         let mut part = DenseTensor::empty(context, place.dtype(), place.shape())?;
         let filled = fill(dense, part.view_mut());
-        let placed = despite_bad_index(filled, || {
+        let placed = self.despite_bad_index(filled, || {
             map(context, self.op, Source::One(Input::Tensor(part.strided())), place)
         });
-        despite_bad_index(placed, || { out }.copy_from(context, &whole))
+        self.despite_bad_index(placed, || { out }.copy_from(context, &whole))
     }
 }

@@ -5,7 +5,7 @@ mod lines;
 
 use scull_phi::{DenseTensor, DeviceContext, Result, StridedView, StridedViewMut, TensorViewMut};
 
-use self::lines::{Dense, Lines, despite_bad_index};
+use self::lines::{Dense, Lines};
 use super::reduce::Reduction;
 use crate::combine::Target;
 use crate::elementwise::{Input, Operand, Source, map};
@@ -130,7 +130,7 @@ pub fn put_along_axis_in_place<'a>(
     }
     let mut copy =
         Dense::copy_of(context, PUT, Input::Tensor(part.view()), part.dtype(), part.shape())?;
-    despite_bad_index(scatter.to(context, Target::InPlace(copy.view_mut())), || {
+    lines.despite_bad_index(scatter.to(context, Target::InPlace(copy.view_mut())), || {
         map(context, PUT, Source::One(Input::Tensor(copy.strided())), part)
     })
 }

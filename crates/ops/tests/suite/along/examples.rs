@@ -9,6 +9,7 @@ use scull_ops::{
     take_along_axis_into,
 };
 use scull_phi::{DType, DenseTensor, Error};
+use scull_platform::Pinned;
 use scull_test_rig::{Rig, everywhere};
 
 use crate::suite::tensors::refusals::assert_refused;
@@ -111,5 +112,20 @@ fn a_wrong_shape_type_or_place_is_refused_and_changes_nothing(rig: Rig) -> Resul
         put_along_axis_grad_into(&rig, call, &x, Some(wrong.view_mut()), Some(out.view_mut()));
     assert_refused(outcome, "the element type of x_grad");
     assert_eq!(out.to_vec::<f32>()?, [7.0; 6]);
+    Ok(())
+}
+
+#[test]
+fn an_earlier_ops_error_that_comes_with_an_input_is_returned_and_changes_nothing() -> Result<()> {
+    let (sim, cpu) = (Rig::sim(), Rig::cpu());
+    let (x, bad) = (DenseTensor::full(&sim, &[1, 1], 1_f32)?, DenseTensor::full(&sim, &[1], 5)?);
+    let pinned = Pinned::new(sim.place().device().unwrap());
+    let spoilt = scull_ops::gather(&sim, &x, &bad, 0)?.copy_to_place(&sim, pinned)?;
+    let (x, index) =
+        (DenseTensor::full(&cpu, &[1, 2], 1_f32)?, DenseTensor::full(&cpu, &[1, 1], 0)?);
+    let mut out = DenseTensor::full(&cpu, &[1, 2], 7_f32)?;
+    let outcome = put_along_axis_into(&cpu, &x, &index, &spoilt, 0, Reduction::SUM, &mut out);
+    assert_eq!(outcome, Err(Error::BadIndex { op: "gather", position: 0, value: 5, bound: 1 }));
+    assert_eq!(out.to_vec::<f32>()?, [7.0; 2]);
     Ok(())
 }

@@ -3,5 +3,6 @@
 mod arithmetic;
 mod copies;
 mod graphs;
+mod large;
 pub mod refusals;
 mod transfers;
