@@ -256,7 +256,10 @@ def strides() -> Iterator[Workload]:
     ]
     for name, inputs, moved, job in cases:
         fused = torch.compile(job, dynamic=False)
-        jobs: dict[str, Job] = {"torch": partial(job, *inputs), "torch.compile": partial(fused, *inputs)}
+        jobs: dict[str, Job] = {
+            "torch": partial(job, *inputs),
+            "torch.compile": partial(fused, *inputs),
+        }
         yield f"strides/{name}", moved, 10, jobs
 
 
@@ -264,7 +267,9 @@ def along() -> Iterator[Workload]:
     def take(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
         return x.gather(1, index)
 
-    def adding(shape: tuple[int, ...], axis: int, index: torch.Tensor, values: torch.Tensor) -> dict[str, Job]:
+    def adding(
+        shape: tuple[int, ...], axis: int, index: torch.Tensor, values: torch.Tensor
+    ) -> dict[str, Job]:
         def add(is_deterministic: bool) -> torch.Tensor:
             torch.use_deterministic_algorithms(is_deterministic)
             out = torch.zeros(shape, device=DEV).scatter_add_(axis, index, values)
@@ -276,12 +281,22 @@ def along() -> Iterator[Workload]:
     x = torch.randn(1 << 13, 1 << 12, device=DEV)
     index = torch.randint(1 << 12, x.shape, device=DEV)
     moved, fused = 2 * x.nbytes + index.nbytes, torch.compile(take, dynamic=False)
-    yield "along/take", moved, 10, {"torch": partial(take, x, index), "torch.compile": partial(fused, x, index)}
+    yield (
+        "along/take",
+        moved,
+        10,
+        {"torch": partial(take, x, index), "torch.compile": partial(fused, x, index)},
+    )
     yield "along/add", moved, 10, adding(x.shape, 1, index, x)
 
     messages, nodes = torch.randn(1 << 20, 128, device=DEV), draw("uniform", 1 << 17, 1 << 20)
     moved = messages.nbytes * 9 // 8 + nodes.nbytes
-    yield "along/rows", moved, 10, adding((1 << 17, 128), 0, nodes[:, None].expand_as(messages), messages)
+    yield (
+        "along/rows",
+        moved,
+        10,
+        adding((1 << 17, 128), 0, nodes[:, None].expand_as(messages), messages),
+    )
 
 
 def workloads() -> Iterator[Workload]:

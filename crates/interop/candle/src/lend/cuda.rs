@@ -70,10 +70,13 @@ impl Lend for CudaStorage {
             }, _ => return Err(unsupported(op, dtype)));
             uses.push(in_use);
             // SAFETY: the storage is borrowed until the tensor is dropped, and is only read.
-            tensors.push(unsafe { borrow(op, context, (address, len), dtype, &Layout::contiguous(len)) }?);
+            tensors.push(unsafe {
+                borrow(op, context, (address, len), dtype, &Layout::contiguous(len))
+            }?);
         }
         // Dropping `uses` afterwards tells cudarc of the work, if it is tracking its streams.
-        let views = tensors.iter().zip(inputs).map(|(whole, (_, layout))| view_in(whole.view(), layout));
+        let views =
+            tensors.iter().zip(inputs).map(|(whole, (_, layout))| view_in(whole.view(), layout));
         body(&views.collect::<Result<Vec<_>>>()?)
     }
 

@@ -68,7 +68,8 @@ pub(crate) fn compute<S: Lend, const N: usize>(
         for (copy, &input) in copies.iter_mut().zip(inputs).filter(|(_, input)| !input.is_dense()) {
             *copy = Some(scull_ops::to_dense(&context, input).map_err(wrap)?);
         }
-        let dense = |at: usize| copies[at].as_ref().map(DenseTensor::view).or(inputs[at].into_dense());
+        let dense =
+            |at: usize| copies[at].as_ref().map(DenseTensor::view).or(inputs[at].into_dense());
         let inputs = std::array::from_fn(|at| dense(at).expect("it is dense, or has been copied"));
         out.write(op, &context, &Layout::contiguous(&shape), |out| fill(&context, inputs, out))
     })?;
