@@ -18,6 +18,8 @@ const STRIP: usize = 32;
 pub(super) struct Call<'a, 'o> {
     /// One with no bytes is the scalar.
     pub(super) inputs: [&'a [u8]; 2],
+    /// Unless this says that the first is what `out` holds.
+    pub(super) updates_out: bool,
     /// The bits of the type that is computed in.
     pub(super) scalar: u64,
     pub(super) out: &'o mut [u8],
@@ -76,26 +78,34 @@ fn each<T: Number, F: Fn(T::Wide, T::Wide) -> T::Wide>(call: Call<'_, '_>, funct
     let mut done = 0;
     // Memory is quickest if each strip is stored as soon as it is made.
     while rest.len() >= STRIP {
-        let results = results::<T, STRIP>(inputs, done, scalar, &function);
+        let first =
+            if call.updates_out { &*rest } else { inputs[0].get(done..).unwrap_or_default() };
+        let second = inputs[1].get(done..).unwrap_or_default();
+        let results = results::<T, STRIP>([first, second], scalar, &function);
         call.writer.copy(cut(&mut rest, STRIP), &results);
         done += STRIP;
         // Or the compiler vectorises across strips, with gathers.
         compiler_fence(SeqCst);
     }
     for (at, out) in (done..).zip(rest) {
-        [*out] = results::<T, 1>(inputs, at, scalar, &function);
+        let ([first, second], own) =
+            (inputs.map(|input| input.get(at..).unwrap_or_default()), [*out]);
+        [*out] = results::<T, 1>(
+            [if call.updates_out { &own } else { first }, second],
+            scalar,
+            &function,
+        );
     }
 }
 
+/// Of the first `N` elements of each input.
 #[inline(always)]
 fn results<T: Number, const N: usize>(
     inputs: [&[T]; 2],
-    start: usize,
     scalar: T::Wide,
     function: &impl Fn(T::Wide, T::Wide) -> T::Wide,
 ) -> [T; N] {
-    let (mut first, second) =
-        (strip::<T, N>(inputs[0], start, scalar), strip::<T, N>(inputs[1], start, scalar));
+    let (mut first, second) = (strip::<T, N>(inputs[0], scalar), strip::<T, N>(inputs[1], scalar));
     for lane in 0..N {
         first[lane] = function(first[lane], second[lane]);
     }
@@ -103,8 +113,8 @@ fn results<T: Number, const N: usize>(
 }
 
 #[inline(always)]
-fn strip<T: Number, const N: usize>(input: &[T], start: usize, scalar: T::Wide) -> [T::Wide; N] {
-    match input.get(start..).and_then(<[T]>::first_chunk) {
+fn strip<T: Number, const N: usize>(input: &[T], scalar: T::Wide) -> [T::Wide; N] {
+    match input.first_chunk() {
         Some(elements) => T::widen_strip(elements),
         None => [scalar; N],
     }

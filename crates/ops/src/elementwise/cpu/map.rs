@@ -11,11 +11,14 @@ use super::arithmetic::{self, Call};
 use super::blocks::{BLOCK_BYTES, Block, Blocks};
 use super::by_word;
 use super::patch::Patch;
+use crate::elementwise::axes::OPERANDS;
 use crate::elementwise::job::Job;
 use crate::support::cpu::Writer;
 
 #[repr(align(64))]
-struct Buffer(MaybeUninit<[u8; BLOCK_BYTES]>);
+struct Buffers(
+    #[expect(dead_code, reason = "it is used through a pointer")] [[u8; BLOCK_BYTES]; OPERANDS],
+);
 
 /// # Safety
 /// The job's inputs can be read, and its output written by nothing else.
@@ -27,17 +30,17 @@ pub(super) unsafe fn run(job: &Job) {
 
 /// Where the blocks of an input are made contiguous.
 struct Staging {
-    buffer: Buffer,
+    buffer: *mut u8,
     /// What it holds. A broadcast input is often the same for the next block.
     held: Option<Patch>,
 }
 
 impl Staging {
     /// # Safety
-    /// The patch has no more than a block's bytes. It can be read, and does not change meanwhile.
+    /// The buffer holds a block, and the patch is no larger. It can be read, and does not change meanwhile.
     #[inline(always)]
     unsafe fn contiguous(&mut self, patch: Patch, element_bytes: usize) -> &[u8] {
-        let own = Patch::dense(self.buffer.0.as_mut_ptr().cast(), patch.size);
+        let own = Patch::dense(self.buffer, patch.size);
         // SAFETY: a dense patch has no gaps, and the buffer is filled before it is borrowed.
         unsafe {
             if !patch.is_dense() && self.held.replace(patch) != Some(patch) {
@@ -53,8 +56,10 @@ impl Staging {
 /// That of [`run`], for these blocks.
 #[multiversion(targets("x86_64+avx2"))]
 unsafe fn run_blocks(job: &Job, blocks: &Blocks, numbers: Range<usize>) {
-    let mut stagings = [const { Staging { buffer: Buffer(MaybeUninit::uninit()), held: None } }; 2];
-    let (mut aside, mut is_aside_zeroed) = (Buffer(MaybeUninit::uninit()), false);
+    let mut buffers = MaybeUninit::<Buffers>::uninit();
+    let (aside, mut is_aside_zeroed) = (buffers.as_mut_ptr().cast::<u8>(), false);
+    let mut stagings =
+        [1, 2].map(|input| Staging { buffer: aside.wrapping_add(input * BLOCK_BYTES), held: None });
     let (to_size, mut scalar) = (job.to.size(), job.scalar.to_le());
     let (is_in_place, scalar) = (job.addresses[1] == job.addresses[0], (&raw mut scalar).cast());
     let mut writer = Writer::new(if is_in_place { 0 } else { job.axes.count() * to_size });
@@ -74,21 +79,21 @@ unsafe fn run_blocks(job: &Job, blocks: &Blocks, numbers: Range<usize>) {
         unsafe {
             let mut inputs = [&[][..]; 2];
             for (operand, staging) in (1..).zip(&mut stagings) {
-                if job.addresses[operand] != 0 || operand == 1 && job.is_copy() {
+                let is_output = operand == 1 && is_in_place && out.is_dense();
+                if job.addresses[operand] != 0 && !is_output || operand == 1 && job.is_copy() {
                     inputs[operand - 1] = staging.contiguous(patch(operand), job.from.size());
                 }
             }
             if job.is_copy() {
                 out.store(inputs[0], to_size, &mut writer);
-            } else if out.is_dense() && !is_in_place {
+            } else if out.is_dense() {
                 compute(job, inputs, from_raw_parts_mut(out.first, bytes), &mut writer);
             } else {
-                let first = aside.0.as_mut_ptr().cast::<u8>();
                 if !std::mem::replace(&mut is_aside_zeroed, true) {
-                    first.write_bytes(0, blocks.size[0] * blocks.size[1] * to_size);
+                    aside.write_bytes(0, blocks.size[0] * blocks.size[1] * to_size);
                 }
-                compute(job, inputs, from_raw_parts_mut(first, bytes), &mut Writer::new(0));
-                out.store(from_raw_parts(first, bytes), to_size, &mut writer);
+                compute(job, inputs, from_raw_parts_mut(aside, bytes), &mut Writer::new(0));
+                out.store(from_raw_parts(aside, bytes), to_size, &mut writer);
             }
         }
     }
@@ -96,9 +101,17 @@ unsafe fn run_blocks(job: &Job, blocks: &Blocks, numbers: Range<usize>) {
 
 fn compute<'o>(job: &Job, inputs: [&[u8]; 2], out: &'o mut [u8], writer: &mut Writer<'o>) {
     match job.operator {
-        Some(operator) => {
-            arithmetic::apply(operator, job.to, Call { inputs, scalar: job.scalar, out, writer })
-        }
+        Some(operator) => arithmetic::apply(
+            operator,
+            job.to,
+            Call {
+                inputs,
+                updates_out: inputs[0].is_empty() && job.addresses[1] != 0,
+                scalar: job.scalar,
+                out,
+                writer,
+            },
+        ),
         None => job.from.cast_bytes(inputs[0], job.to, out).expect("the lengths agree"),
     }
 }
