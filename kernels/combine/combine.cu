@@ -77,10 +77,10 @@ SCULL_KERNEL(combine_untouched, kRowThreads, UntouchedArgs) {
   using loader##_acc = Accumulator<Rule, T, kCount>;  \
   SCULL_SHORT_##Rule(loader, Loader) SCULL_RUNS_##Rule(loader, Loader)
 
-#define SCULL_GROUPS(loader)                                                             \
-  using loader##_groups_table_args = Combine<OwnGroups, Rows, Table>;                    \
+#define SCULL_GROUPS(loader)                                                                 \
+  using loader##_groups_table_args = Combine<OwnGroups, Rows, Table>;                        \
   SCULL_DENSE_KERNEL(loader##_groups_table, kGroupThreads, 16, loader##_groups_table_args) { \
-    combine<loader##_acc>(args);                                                         \
+    combine<loader##_acc>(args);                                                             \
   }
 
 // Every type has these, with one element to a thread. The host sizes rows and totals by the two
