@@ -63,7 +63,7 @@ impl Lend for CudaStorage {
         body: impl FnOnce(&[StridedView<'_>]) -> Result<R>,
     ) -> Result<R> {
         let (mut tensors, mut uses) = (Vec::new(), Vec::new());
-        for &(storage, layout) in inputs {
+        for &(storage, _) in inputs {
             let dtype = storage.dtype();
             let ((address, in_use), len) = match_elements!(&storage.slice, CudaStorageSlice(slice) => {
                 (slice.device_ptr(slice.stream()), slice.len())
