@@ -1,7 +1,7 @@
 //! Copies and fills.
 
 use anyhow::Result;
-use scull_platform::backend::Pattern;
+use scull_platform::backend::{Pattern, PitchedRows};
 
 use super::{SOON, needs_two_devices, poll};
 use crate::rig::{Relay, Rig, expect_bytes, noise};
@@ -59,6 +59,26 @@ pub(super) fn ranges(rig: &Rig) -> Result<()> {
     rig.copy(stream, on_device.part(600..900), on_device.part(1..301))?;
     let expected = after_copy(&new, &new, (600, 1, 300));
     expect_bytes("within one allocation", &rig.download(stream, on_device)?, &expected)
+}
+
+pub(super) fn rows(rig: &Rig) -> Result<()> {
+    let (stream, old, new) = (rig.stream(rig.last())?, noise(1, BYTES), noise(2, BYTES));
+    let (on_host, on_device) = (rig.pinned(rig.last(), &new)?, rig.upload(stream, &new)?);
+    let (to, from) = (3, 1);
+    for (count, bytes, dst_pitch, src_pitch) in [(1, 5, 5, 9), (7, 3, 11, 3), (4, 128, 128, 255)] {
+        let rows = PitchedRows { count, bytes, dst_pitch, src_pitch };
+        let expected = (0..count).fold(old.clone(), |dst, row| {
+            after_copy(&dst, &new, (to + row * dst_pitch, from + row * src_pitch, bytes))
+        });
+        let dst = rig.upload(stream, &old)?;
+        rig.copy_2d(stream, dst.part(to..BYTES), on_host.part(from..BYTES), rows)?;
+        expect_bytes(&format!("{rows:?} to the device"), &rig.download(stream, dst)?, &expected)?;
+        let dst = rig.pinned(rig.last(), &old)?;
+        rig.copy_2d(stream, dst.part(to..BYTES), on_device.part(from..BYTES), rows)?;
+        rig.synchronize_stream(stream)?;
+        expect_bytes(&format!("{rows:?} to the host"), &dst.read(), &expected)?;
+    }
+    Ok(())
 }
 
 pub(super) fn peers(rig: &Rig) -> Result<()> {

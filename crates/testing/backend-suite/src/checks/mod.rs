@@ -58,6 +58,7 @@ const RAW: &[Rule] = rules! {
     memory::device_exhausted: "too large an allocation is out of memory, and does no harm",
     memory::pinned_exhausted: "too large a pinned allocation is out of memory, and does no harm",
     copies::ranges: "a copy touches only the range that it names",
+    copies::rows after copies::ranges: "a 2D copy touches only the rows that it names",
     copies::fills after copies::ranges:
         "a fill repeats its pattern over only the range that it names",
     streams::query: "query_stream says done once the work is done and visible, and not before",

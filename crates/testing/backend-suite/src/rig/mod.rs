@@ -9,7 +9,7 @@ mod relay;
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use scull_platform::backend::{
-    ALIGNMENT, Backend, MemoryKind, Pattern, Pointer, RawEvent, RawGraph, RawStream,
+    ALIGNMENT, Backend, MemoryKind, Pattern, PitchedRows, Pointer, RawEvent, RawGraph, RawStream,
 };
 use scull_platform::{Device, Platform};
 
@@ -151,6 +151,19 @@ impl Rig {
         assert_eq!(dst.len(), src.len());
         // SAFETY: a block lies within an allocation that outlives the work.
         unsafe { self.backend().copy(stream, dst.start(), src.start(), src.len()) }.context("copy")
+    }
+
+    pub(crate) fn copy_2d(
+        &self,
+        stream: RawStream,
+        dst: Block,
+        src: Block,
+        rows: PitchedRows,
+    ) -> Result<()> {
+        assert!(rows.count * rows.dst_pitch <= dst.len());
+        assert!(rows.count * rows.src_pitch <= src.len());
+        // SAFETY: as for a copy, and the rows lie within their blocks.
+        unsafe { self.backend().copy_2d(stream, dst.start(), src.start(), rows) }.context("copy_2d")
     }
 
     pub(crate) fn fill(&self, stream: RawStream, dst: Block, pattern: Pattern) -> Result<()> {

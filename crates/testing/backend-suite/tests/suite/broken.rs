@@ -35,6 +35,7 @@ fn first_failure(report: &Report) -> (&str, &str) {
 #[case(Flaw::ExhaustionIsAnError, "memory::device_exhausted", "no room")]
 #[case(Flaw::OddCopyIsShort, "copies::directions", "host to device")]
 #[case(Flaw::PeerCopyDoesNothing, "copies::peers", "from device 0 to 1")]
+#[case(Flaw::RowsShareOnePitch, "copies::rows", "to the device")]
 #[case(Flaw::WideFillUsesOneByte, "copies::fills", "U32")]
 #[case(Flaw::DeviceStaysCurrent, "devices::current", "changed it")]
 #[case(Flaw::HostKernelRunsAtOnce, "host::kernel_order", "stale")]

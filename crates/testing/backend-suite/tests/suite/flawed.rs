@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use scull_platform::backend::{
-    Backend, DeviceKind, HostKernel, KernelBackend, MemoryKind, Pattern, Pointer, RawEvent,
-    RawGraph, RawStream,
+    Backend, DeviceKind, HostKernel, KernelBackend, MemoryKind, Pattern, PitchedRows, Pointer,
+    RawEvent, RawGraph, RawStream,
 };
 use scull_platform::{DeviceInfo, Error, MemoryInfo, Platform, Result};
 use scull_sim::Sim;
@@ -28,6 +28,7 @@ pub enum Flaw {
     ExhaustionIsAnError,
     OddCopyIsShort,
     PeerCopyDoesNothing,
+    RowsShareOnePitch,
     WideFillUsesOneByte,
     DeviceStaysCurrent,
     HostKernelRunsAtOnce,
@@ -177,6 +178,21 @@ unsafe impl Backend for Flawed {
         };
         // SAFETY: the range is within the caller's.
         unsafe { self.sim.copy(on, dst, src, bytes) }
+    }
+
+    unsafe fn copy_2d(
+        &self,
+        on: RawStream,
+        dst: Pointer,
+        src: Pointer,
+        mut rows: PitchedRows,
+    ) -> Result<()> {
+        if self.flaw == Flaw::RowsShareOnePitch {
+            let pitch = rows.dst_pitch.min(rows.src_pitch);
+            (rows.dst_pitch, rows.src_pitch) = (pitch, pitch);
+        }
+        // SAFETY: the rows lie within the caller's ranges.
+        unsafe { self.sim.copy_2d(on, dst, src, rows) }
     }
 
     unsafe fn fill(&self, on: RawStream, dst: Pointer, with: Pattern, count: usize) -> Result<()> {
