@@ -13,7 +13,11 @@ use super::by_word;
 use super::patch::Patch;
 use crate::elementwise::axes::OPERANDS;
 use crate::elementwise::job::Job;
-use crate::support::cpu::Writer;
+use crate::support::cpu::{Writer, prefetch_row};
+
+/// The elements of a streamed cast that are converted at once, and how far ahead it fetches.
+const CAST_STRIP: usize = 256;
+const CAST_BYTES_AHEAD: usize = 4096;
 
 #[repr(align(64))]
 struct Buffers(
@@ -112,6 +116,23 @@ fn compute<'o>(job: &Job, inputs: [&[u8]; 2], out: &'o mut [u8], writer: &mut Wr
                 writer,
             },
         ),
-        None => job.from.cast_bytes(inputs[0], job.to, out).expect("the lengths agree"),
+        None => convert(job, inputs[0], out, writer),
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn convert<'o>(job: &Job, input: &[u8], out: &'o mut [u8], writer: &mut Writer<'o>) {
+    let cast = |input, out: &mut [u8]| {
+        job.from.cast_bytes(input, job.to, out).expect("the lengths agree");
+    };
+    let [input_bytes, out_bytes] = [job.from, job.to].map(|dtype| CAST_STRIP * dtype.size());
+    if !writer.streams_rows_of(out_bytes) {
+        return cast(input, out);
+    }
+    let mut strip = [0; CAST_STRIP * size_of::<u64>()];
+    for (input, out) in input.chunks(input_bytes).zip(out.chunks_mut(out_bytes)) {
+        prefetch_row(input.as_ptr().wrapping_add(CAST_BYTES_AHEAD), input.len());
+        cast(input, &mut strip[..out.len()]);
+        writer.copy(out, &strip);
     }
 }

@@ -146,6 +146,23 @@ fn a_large_tensor_of_odd_length_is_cast_and_transposed_whole(rig: Rig) -> Result
 }
 
 #[apply(everywhere)]
+fn a_transpose_with_aligned_rows_is_cast_between_every_two_sizes(rig: Rig) -> Result<()> {
+    const TYPES: [DType; 4] = [DType::I8, DType::I16, DType::I32, DType::I64];
+    let [rows, columns] = [96, 160];
+    for from in TYPES {
+        let (size, bytes) = (from.size(), noise(rows * columns * from.size(), 2));
+        let x = DenseTensor::from_bytes(&rig, from, &[rows, columns], &bytes)?;
+        let element = |at: usize| &bytes[(at % rows * columns + at / rows) * size..][..size];
+        let transposed: Vec<u8> = (0..rows * columns).flat_map(element).copied().collect();
+        for to in TYPES {
+            let got = cast(&rig, x.strided().transpose(0, 1)?, to)?.view().into_bytes().to_vec()?;
+            assert!(got == converted(from, &transposed, to), "{from} to {to}");
+        }
+    }
+    Ok(())
+}
+
+#[apply(everywhere)]
 fn threads_write_the_interleaved_parts_of_one_tensor_at_once(rig: Rig) -> Result<()> {
     let mut x = DenseTensor::zeros(&rig, DType::I32, &[3, 7])?;
     std::thread::scope(|scope| {
