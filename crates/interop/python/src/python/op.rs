@@ -233,10 +233,7 @@ impl Op {
             let mut call = read(torch)?;
             let result = match out {
                 None if self.is_in_place => x.clone(),
-                None => x.call_method1(
-                    intern!(py, "new_empty"),
-                    (PyTuple::new(py, call.result_shape())?,),
-                )?,
+                None => new_empty(x, call.result_shape())?,
                 Some(out) => {
                     let given = torch.read(out)?;
                     call.check_output(&given)?;
@@ -264,6 +261,15 @@ impl Op {
         let run = |context: &DeviceContext| unsafe { call.run(context, self.number, out) };
         let outcome = in_context(py, out.device(), || call.cost(out), run)?;
         outcome.map_err(|(site, error)| at_site(site, error))
+    }
+}
+
+fn new_empty<'py>(like: &Object<'py>, shape: &[usize]) -> PyResult<Object<'py>> {
+    let (name, lengths) = (intern!(like.py(), "new_empty"), PyTuple::new(like.py(), shape)?);
+    // PyTorch takes half as long again over a tuple of lengths.
+    match shape {
+        [] => like.call_method1(name, (lengths,)),
+        _ => like.call_method1(name, lengths),
     }
 }
 
