@@ -1,5 +1,5 @@
-//! Feeds batches to the step. On a device, later batches are uploaded and sorted on a second
-//! stream while a graph runs this one.
+//! Feeds batches to the step. On a device, later batches are uploaded and sorted on other
+//! streams while a graph runs this one.
 
 use anyhow::{Context, Result};
 use scull_memory::{Buffer, Graph};
@@ -24,10 +24,12 @@ pub(crate) struct Pipeline<'a, P> {
 
 enum Route {
     Host,
-    Device { upload: DeviceContext, slots: Vec<Slot> },
+    Device(Vec<Slot>),
 }
 
 struct Slot {
+    /// To load a batch takes longer than a step, so loads must overlap each other too.
+    upload: DeviceContext,
     pinned: Buffer<i32, Pinned>,
     packed: DenseTensor,
     /// The step whose batch it has.
@@ -47,14 +49,15 @@ impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
         let Some(device) = context.place().device() else {
             return Ok(Self { context, packed, route: Route::Host });
         };
-        let (upload, len) = (DeviceContext::new(device)?, batches.packed_len());
+        let len = batches.packed_len();
         let slot = |_| {
+            let upload = DeviceContext::new(device)?;
             let pinned = Buffer::empty(&Pinned::new(device), len)?;
             let packed = DenseTensor::empty(&upload, DType::I32, &[len])?;
-            Ok(Slot { pinned, packed, holds: None, load: None, has_run: false, step: None })
+            Ok(Slot { upload, pinned, packed, holds: None, load: None, has_run: false, step: None })
         };
         let slots = (0..SLOTS).map(slot).collect::<Result<_>>()?;
-        Ok(Self { context, packed, route: Route::Device { upload, slots } })
+        Ok(Self { context, packed, route: Route::Device(slots) })
     }
 
     /// Takes this step of the model.
@@ -65,21 +68,21 @@ impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
         exchange: &mut Exchange<'_>,
     ) -> Result<()> {
         let mut next = || self.packed.next().context("the batches ran out");
-        let (upload, slots) = match &mut self.route {
+        let slots = match &mut self.route {
             Route::Host => {
                 let packed = next()?;
                 let batch = Batch::unpack(TensorView::new(&packed[..], &[packed.len()])?)?;
                 let sorted = model.sort(self.context, batch, exchange)?;
                 return model.step(self.context, batch, &sorted, exchange);
             }
-            Route::Device { upload, slots } => (upload, slots),
+            Route::Device(slots) => slots,
         };
         // The uploads go first. A stream that waits for another waits for all that is on it by
         // then, so queued after this step they could not overlap it.
         for step in step..=step.saturating_add(AHEAD) {
             let slot = &mut slots[step as usize % SLOTS];
             if slot.holds.replace(step) != Some(step) {
-                slot.load(upload, &next()?, |context, batch| model.sort(context, batch, exchange))?;
+                slot.load(&next()?, |context, batch| model.sort(context, batch, exchange))?;
             }
         }
         slots[step as usize % SLOTS].run(self.context, |context, batch, sorted| {
@@ -91,19 +94,18 @@ impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
 impl Slot {
     fn load(
         &mut self,
-        upload: &DeviceContext,
         next: &[i32],
         sort: impl FnOnce(&DeviceContext, Batch<'_>) -> Result<SortedIds>,
     ) -> Result<()> {
         self.pinned.write()?.copy_from_slice(next);
         let (graph, _) = match &mut self.load {
             Some(load) => load,
-            absent => absent.insert(upload.capture(|capturing| {
+            absent => absent.insert(self.upload.capture(|capturing| {
                 self.packed.copy_from(capturing, TensorView::new(&self.pinned, &[next.len()])?)?;
                 sort(capturing, Batch::unpack(self.packed.view())?)
             })?),
         };
-        Ok(upload.replay(graph)?)
+        Ok(self.upload.replay(graph)?)
     }
 
     /// `work` must do the same each time, as a graph stands in for it.
