@@ -41,6 +41,7 @@ SCULL_DEVICE const i64* overflowing(const AdvanceArgs& args, u32 tensor) {
 // One block, so that every tensor is checked before any is changed.
 SCULL_KERNEL(average_advance, kAdvanceThreads, AdvanceArgs) {
   __shared__ u32 first;
+  let_next_launch_start();
   if (threadIdx.x == 0) first = args.tensors;
   __syncthreads();
   for (u32 tensor = threadIdx.x; tensor < args.tensors; tensor += kAdvanceThreads) {
@@ -109,7 +110,8 @@ struct SumRule {
 
 SCULL_KERNEL(average_sum, kTileThreads, SumArgs) {
   const u32 tensor = tensor_of_block(args.list);
-  update_tile(args.list, tensor, SumRule{args, load_constant(args.actions + tensor)});
+  wait_for_previous_launch();
+  update_tile(args.list, tensor, SumRule{args, args.actions[tensor]});
 }
 
 struct EmaAdvanceArgs {
@@ -123,6 +125,7 @@ struct EmaAdvanceArgs {
 };
 
 SCULL_KERNEL(ema_advance, 1, EmaAdvanceArgs) {
+  let_next_launch_start();
   const i64 updates = *args.num_updates;
   if (updates == INT64_MAX) {
     *args.step_weight = -1;
@@ -171,8 +174,9 @@ struct BlendRule {
 };
 
 SCULL_KERNEL(ema_blend, kTileThreads, BlendArgs) {
-  const BlendRule rule{args.averages, load_constant(args.step_weight)};
-  update_tile(args.list, tensor_of_block(args.list), rule);
+  const u32 tensor = tensor_of_block(args.list);
+  wait_for_previous_launch();
+  update_tile(args.list, tensor, BlendRule{args.averages, *args.step_weight});
 }
 
 struct ReadArgs {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "index/index.cuh"
+#include "support/search.cuh"
 
 namespace scull {
 
@@ -51,16 +52,8 @@ struct Bounds {
     // Segments of about one length need no search.
     const u32 guess = min(u32((position + 0.5f) / positions * segments), segments - 1);
     const i64 start = offset(guess), end = offset(guess + 1);
-    u32 low = position < start ? 0 : guess, high = position < end ? guess : segments - 1;
-    while (low < high) {
-      const u32 middle = high - (high - low) / 2;
-      if (offset(middle) <= position) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    return low;
+    return first_from(position < start ? 0 : guess, position < end ? guess : segments - 1,
+                      [&](u32 at) { return offset(at + 1) > position; });
   }
 };
 

@@ -1,7 +1,7 @@
-// From an index to offsets, and back. crates/ops/src/index/grouping.rs says what each output is.
+// From an index to offsets, and back.
 
-#include "index/bounds.cuh"
-#include "index/sorted.cuh"
+#include "index/bucket.cuh"
+#include "index/grouping.cuh"
 #include "support/tile.cuh"
 
 namespace scull {
@@ -27,87 +27,99 @@ SCULL_KERNEL(grouping_find_owners, kRowThreads, OwnersArgs) {
   });
 }
 
-// Groups are classed by the length of their last run, the longest first.
-constexpr u32 kClassLen = 4, kLengthClasses = kRun / kClassLen + 1;
-
-struct GroupArgs {
-  Index index;
-  Sorted sorted;   // with no header if there is no position
-  Index partners;  // with no values, a position's partner is the position over `per_partner`
-  Divider per_partner;
-  u32 groups;
-  i32* offsets;
-  i32* order;
-  i32* others;
-  // These may be null.
-  i32* keys;
-  i32* inverse;
-  i32* classes;
-  u32* verdict;
-  i64* rows;  // if given, the groups are the distinct rows, and not all rows
+struct SortedGroupsArgs {
+  Grouping grouping;
+  Sorted sorted;  // with no header if there is no position
+  i64* rows;      // if given, the groups are the distinct rows, and not all rows
   i64* distinct;
-  FaultSink sink;
 };
-
-SCULL_DEVICE i32 key_at(const Index& index, u32 position) {
-  const u64 row = index.row_at(position);
-  return row < index.rows ? i32(row) : -1;
-}
 
 // The first segment whose row is not below `row`.
 SCULL_DEVICE u32 first_segment_from(const Sorted& sorted, u32 segments, u32 rows, u32 row) {
   // Rows are distinct, which bounds the answer from both sides.
-  u32 low = row - min(row, rows - segments), high = min(row, segments);
-  while (low < high) {
-    const u32 middle = low + (high - low) / 2;
-    if (sorted.segments[middle].row < row) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return first_from(row - min(row, rows - segments), min(row, segments),
+                    [&](u32 at) { return sorted.segments[at].row >= row; });
 }
 
-SCULL_KERNEL(grouping_list_groups, kRowThreads, GroupArgs) {
+// A thread takes one group, one place and one position.
+SCULL_KERNEL(grouping_from_sort, kRowThreads, SortedGroupsArgs) {
   wait_for_previous_launch();
-  const Sorted& sorted = args.sorted;
+  const auto& [out, sorted, rows, distinct] = args;
   const u32 at = blockIdx.x * kRowThreads + threadIdx.x;
   const u32 kept = sorted.header ? sorted.header->positions : 0;
   const u32 segments = sorted.header ? sorted.header->segments : 0;
-  if (at == 0) {
-    const bool is_bad = sorted.header && sorted.header->lowest_bad != 0;
-    const Verdict verdict{is_bad ? sorted.header->bad : BadValue{}, is_bad};
-    if (is_bad) report_bad_value(verdict.bad, args.sink);
-    if (args.verdict) memcpy(args.verdict, &verdict, sizeof(verdict));
-    if (args.distinct) *args.distinct = segments;
-  }
-  if (at <= args.groups) {
-    const u32 segment = args.distinct ? at : first_segment_from(sorted, segments, args.groups, at);
-    const Segment found = segment < segments ? sorted.segments[segment] : Segment{~0u, kept, 0};
-    args.offsets[at] = found.start;
-    if (args.classes && at < args.groups) {
-      const u32 len = found.row == at ? sorted.segments[segment + 1].start - found.start : 0;
-      args.classes[at] = kLengthClasses - 1 - (len == 0 ? 0 : (len - 1) % kRun / kClassLen + 1);
+  const auto segment_at = [&](u32 number) {
+    return number < segments ? args.sorted.segments[number] : Segment{kNoKey, kept, 0};
+  };
+  if (at == 0 && distinct) *distinct = segments;
+  if (at <= out.groups) {
+    const u32 segment = distinct ? at : first_segment_from(sorted, segments, out.groups, at);
+    const Segment found = segment_at(segment);
+    out.offsets[at] = found.start;
+    if (out.classes && at < out.groups) {
+      out.list_class(at, found.row == at ? segment_at(segment + 1).start - found.start : 0);
     }
-    if (args.distinct && at < args.groups) {
-      args.rows[at] = at < segments ? found.row : args.index.rows;
-    }
+    if (distinct && at < out.groups) rows[at] = at < segments ? found.row : out.index.rows;
   }
-  if (at >= args.index.count) return;
+  u32 bad_partner = kNoKey;
+  if (at < out.index.count) {
+    if (out.list_position(at)) bad_partner = at;
+    at < kept ? out.list_place(at, sorted.positions[at]) : out.list_unused(at);
+    if (out.named)
+      out.list_named(at, segment_at(at).row, segment_at(at).start, segment_at(at + 1).start);
+  }
+  out.report(bad_partner, sorted.header ? ~sorted.header->lowest_bad : kNoKey);
+}
 
-  i32 position = -1, other = -1;
-  if (at < kept) {
-    position = sorted.positions[at];
-    other = args.partners.values ? key_at(args.partners, position)
-                                 : args.per_partner.divide_narrow(position).x;
-    if (args.inverse) args.inverse[position] = at;
+struct BucketGroupsArgs {
+  Grouping grouping;
+  Deal deal;  // of one round, so that the buckets lie in the order of their rows
+  Partition partition;
+  Entry* spill;
+};
+
+// A block sorts the positions of a range of groups. There is a position, and a group.
+SCULL_DENSE_KERNEL(grouping_from_buckets, kBucketThreads, 2, BucketGroupsArgs) {
+  const Grouping& out = args.grouping;
+  const u32 count = out.index.count, group_bits = args.deal.granule_bits;
+  u32 bad_partner = kNoKey;
+#pragma unroll 1
+  for (u32 at = blockIdx.x * kBucketThreads + threadIdx.x; at < count;
+       at += gridDim.x * kBucketThreads) {
+    if (out.list_position(at)) bad_partner = min(bad_partner, at);
   }
-  args.order[at] = position, args.others[at] = other;
-  if (!args.keys && !args.inverse) return;
-  const i32 key = key_at(args.index, at);
-  if (args.keys) args.keys[at] = key;
-  if (args.inverse && key < 0) args.inverse[at] = -1;
+  Bucket bucket(out.index, args.deal, args.partition, args.spill);
+  bucket.sort(args.deal, group_bits);
+  const auto start_of = [&](u32 group) {
+    return bucket.offset +
+           first_from(0, bucket.len, [&](u32 at) { return bucket.list[at].row >= group; });
+  };
+
+#pragma unroll 2
+  for (u32 at = threadIdx.x; at < bucket.len; at += kBucketThreads) {
+    const auto [position, group] = bucket.list[at];
+    const u32 place = bucket.offset + at;
+    out.list_place(place, position);
+    if (!out.named) continue;
+    const bool is_first = !bucket.shares_row(at, at - 1);
+    out.list_named(place, is_first ? group : kNoKey, place, is_first ? start_of(group + 1) : place);
+  }
+  const u32 first = blockIdx.x << group_bits, end = min(first + (1u << group_bits), out.groups);
+#pragma unroll 1
+  for (u32 group = first + threadIdx.x; group < end; group += kBucketThreads) {
+    const u32 start = out.offsets[group] = start_of(group);
+    if (out.classes) out.list_class(group, start_of(group + 1) - start);
+  }
+  if (end == out.groups) {
+    const u32 kept = bucket.offset + bucket.len;
+    if (threadIdx.x == 0) out.offsets[end] = kept;
+#pragma unroll 1
+    for (u32 place = kept + threadIdx.x; place < count; place += kBucketThreads) {
+      out.list_unused(place);
+      if (out.named) out.list_named(place, kNoKey, 0, 0);
+    }
+  }
+  out.report(bad_partner, bucket.lowest_bad);
 }
 
 struct ScheduleArgs {

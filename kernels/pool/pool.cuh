@@ -16,9 +16,10 @@ struct PoolArgs {
   Bounds bounds;
   Index sources;     // the row at each place, unless that is the position's own
   const i32* order;  // the position at each place; null if they are the same
-  // If not null, the segments in the order to take them in, which puts those of one length
-  // together. Their starts follow, and then their ends.
+  // If not null, the segments in the order to take them in, with -1 for a gap. Their starts follow,
+  // and then their ends. One that it leaves out has no place, and is not written.
   const i32* schedule;
+  u32 entries;  // of the schedule, or else the number of segments
   const void* weights;
   const void* rows;
   const void* second;  // what else the terms need

@@ -23,19 +23,19 @@ struct Task {
       const u32 number = (place - whole.start) / kRun;
       if (number + 1 < runs_of(whole)) take(whole, number);
       if (is_leader) args.long_segments[item] = slot == kNoRow ? kNoRow : segment;
-    } else if (item - args.windows < bounds.segments) {
-      segment = item - args.windows;
+    } else if (item - args.windows < args.entries) {
+      segment = item - args.windows, is_last = true;
       if (args.schedule) {
         const i32* entry = args.schedule + segment;
-        run = bounds.between(load_constant(entry + bounds.segments),
-                             load_constant(entry + 2 * bounds.segments));
-        segment = min(u32(load_constant(entry)), bounds.segments - 1);
+        run = bounds.between(load_constant(entry + args.entries),
+                             load_constant(entry + 2 * args.entries));
+        segment = load_constant(entry);
+        if (segment >= bounds.segments) segment = 0, is_last = false;
       } else {
         const i64 start = bounds.offset(segment), end = bounds.offset(segment + 1);
         if (bounds.is_bad(segment + 1, start, end)) lowest_bad = segment + 1;
         run = bounds.between(start, end);
       }
-      is_last = true;
       if (run.len > kRun) take(run, runs_of(run) - 1);
     }
   }

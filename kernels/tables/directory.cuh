@@ -38,16 +38,7 @@ struct FeatureEntry {
 // The last of `count` things that starts at or before `number`. The first does.
 template <typename StartOf>
 SCULL_DEVICE u32 last_starting_by(u32 number, u32 count, StartOf start_of) {
-  u32 low = 0;
-  for (u32 high = count - 1; low < high;) {
-    const u32 middle = high - (high - low) / 2;
-    if (start_of(middle) <= number) {
-      low = middle;
-    } else {
-      high = middle - 1;
-    }
-  }
-  return low;
+  return first_from(0, count - 1, [&](u32 at) { return start_of(at + 1) > number; });
 }
 
 struct Directory {
@@ -56,9 +47,9 @@ struct Directory {
   u32 table_count;
   u32 pinned_keys;
 
-  SCULL_DEVICE const TableEntry& table_of(u32 key) const {
-    return tables[last_starting_by(key, table_count,
-                                   [&](u32 at) { return load_constant(&tables[at].first_key); })];
+  SCULL_DEVICE u32 table_of(u32 key) const {
+    return last_starting_by(key, table_count,
+                            [&](u32 at) { return load_constant(&tables[at].first_key); });
   }
 };
 

@@ -49,7 +49,7 @@ struct Lookup {
   const LookupArgs& args;
   const bool is_good = args.plan.header->lowest_bad == 0;
 
-  struct Segment {
+  struct alignas(16) Segment {
     Span span;
     u32 width;
     u32 out;
@@ -92,11 +92,11 @@ struct Lookup {
     return strands->acc.total;
   }
 
-  SCULL_DEVICE Quad<Acc> sum_alone(const Segment& segment, u32 column, u32 team) const {
-    const bool has_columns = (column & -(kQuad * team)) < segment.width;
-    return sum<kPoolLoads>(segment, {segment.span.start, has_columns ? segment.span.len : 0},
-                           column, team);
+  SCULL_DEVICE Quad<Acc> sum_alone(const Segment& segment, u32 len, u32 column, u32 team) const {
+    return sum<kPoolLoads>(segment, {segment.span.start, len}, column, team);
   }
+
+  SCULL_DEVICE void prefetch(const Segment&, u32, u32) const {}
 
   static SCULL_DEVICE constexpr bool needs_whole_row() { return false; }
 

@@ -49,6 +49,14 @@ struct Quads {
   }
 };
 
+// What a term is made of.
+template <typename Acc>
+struct Term {
+  Acc weight;
+  u32 row;
+  u32 tag;
+};
+
 // One quad of rows that lie `pitch` bytes apart. A term is the row, over its tag with `kDivides`,
 // and then times its weight.
 template <typename T, bool kIsAligned, bool kDivides>

@@ -1,4 +1,5 @@
-// The optimisers' rules. crates/ops/src/tables/rules.rs does the same operations in the same order.
+// The optimisers' rules. crates/ops/src/tables/cpu/rules.rs does the same operations in the same
+// order.
 #pragma once
 
 #include "support/elements.cuh"

@@ -29,7 +29,7 @@ SCULL_DEVICE void stage(const StageArgs& args) {
     const auto [segment, unit] = args.pitch.divide(item);
     const u32 key = segments[segment].row;
     if (key >= pinned_keys) break;
-    const TableEntry& table = args.directory.table_of(key);
+    const TableEntry& table = args.directory.tables[args.directory.table_of(key)];
     if (unit * sizeof(Unit) >= u64{table.width} * args.element_bytes) continue;
     const u64 element = table.weights + u64{key - table.first_key} * table.width;
     const auto* row = reinterpret_cast<const Unit*>(args.weights + element * args.element_bytes);

@@ -25,7 +25,8 @@ constexpr u32 kRunLoads = sizeof(Acc) == sizeof(float) ? 2 * kPoolLoads : kPoolL
 //   runs(), run(number)             those
 //   segments(), segment(number)     a Segment has its `span` and `width`
 //   sum(segment, run, column, team) a lane's quad of a run's sum; the whole warp calls it
-//   sum_alone(segment, column, team)  the same for a short segment
+//   sum_alone(segment, len, column, team)  the same for a short segment, or for none of it
+//   prefetch(segment, part, parts)  some lanes each ask for a part of what that will read
 //   needs_whole_row()               whether the epilogue must `measure` all of a sum before any use
 //   Epilogue(job, segment)          with load(column), measure(...) and finish(sum, column)
 
@@ -34,7 +35,7 @@ struct Sums {
   u32* arrivals;  // a word for each of those, which starts as zero
   u32 pitch;      // of the totals, in quads
   u32 team_bits;
-  u32 share;  // the short segments that a team takes
+  u32 share;  // the short segments that a team takes: a power of two, up to its lanes
 
   SCULL_DEVICE u32 team() const { return 1 << team_bits; }
 
@@ -147,20 +148,36 @@ SCULL_DEVICE void sum_runs(const Job& job, const Sums& sums) {
   }
 }
 
+// The whole warp calls it, for the short ones among `most` segments from `first` on. That is a
+// power of two, with at least one for each team and at most one for each lane. The lanes look them
+// up side by side, into the shared `found`, which has room for one for each thread.
+template <typename Job>
+SCULL_DEVICE void sum_in_warp(const Job& job, const Sums& sums, u32 first, u32 most, u32 count,
+                              typename Job::Segment* found) {
+  const u32 item = first + (lane() & (most - 1)), bits = __ffs(most) - 1;
+  auto own = job.segment(min(item, count - 1));
+  if (item >= count || own.span.len > Job::kLongestAlone) own.width = 0;
+  job.prefetch(own, lane() >> bits, kWarpSize >> bits);
+  found[threadIdx.x] = own;
+  sync_lanes();
+  const auto* next = found + threadIdx.x - lane() + sums.team_in_warp();
+#pragma unroll 1
+  for (u32 done = 0; done < most; done += sums.teams_of_warp()) {
+    const auto& segment = next[done];
+    settle(job, sums, segment, kFinal, [&](u32 column) {
+      const bool has_columns = column - kQuad * sums.member() < segment.width;
+      return job.sum_alone(segment, has_columns ? segment.span.len : 0, column, sums.team());
+    });
+  }
+  sync_lanes();
+}
+
 template <typename Job>
 SCULL_DEVICE void sum_short_segments(const Job& job, const Sums& sums) {
-  const u32 step = sums.teams_of_warp();
-  u32 first =
-      (blockIdx.x * (kSumThreads / kWarpSize) + threadIdx.x / kWarpSize) * step * sums.share;
-  const u32 end = min(job.segments(), first + step * sums.share);
-#pragma unroll 1
-  for (; first < end; first += step) {
-    const u32 item = first + sums.team_in_warp();
-    auto segment = job.segment(min(item, end - 1));
-    if (item >= end || segment.span.len > Job::kLongestAlone) segment.width = 0;
-    settle(job, sums, segment, kFinal,
-           [&](u32 column) { return job.sum_alone(segment, column, sums.team()); });
-  }
+  __shared__ typename Job::Segment found[kSumThreads];
+  const u32 most = sums.teams_of_warp() * sums.share, count = job.segments();
+  const u32 first = (blockIdx.x * (kSumThreads / kWarpSize) + threadIdx.x / kWarpSize) * most;
+  if (first < count) sum_in_warp(job, sums, first, most, count, found);
   // Whatever follows must follow the runs too.
   if (blockIdx.x == gridDim.x - 1) wait_for_previous_launch();
 }

@@ -1,8 +1,9 @@
 // Sums the gradient of each row that a plan names, and applies an optimiser's rule to it at once.
 
+#include "support/prefetch.cuh"
 #include "tables/random.cuh"
 #include "tables/rules.cuh"
-#include "tables/sums.cuh"
+#include "tables/small_batch.cuh"
 
 namespace scull {
 
@@ -30,6 +31,7 @@ struct BeginArgs {
 };
 
 SCULL_KERNEL(update_begin, kRowThreads, BeginArgs) {
+  let_next_launch_start();
   const u32 at = blockIdx.x * kRowThreads + threadIdx.x;
   if (at < args.arrival_count) args.arrivals[at] = 0;
   if (at > 0) return;
@@ -107,16 +109,17 @@ struct BagPlaces : Share<Acc> {
 template <typename T, bool kIsAligned>
 struct Update {
   using Acc = Wide<T>;
+  using Strand = QuadStrand<T, kIsAligned, true>;
   static constexpr u32 kLongestAlone = kShortSegment;
 
   const UpdateArgs& args;
 
-  struct Segment {
+  struct alignas(16) Segment {
+    Term<Acc> first;
     Span span;
     u32 width;
-    u32 first;
     u32 key;
-    const TableEntry* table;
+    u32 table;
   };
 
   SCULL_DEVICE u32 runs() const { return args.step->is_taken ? args.sorted.header->runs[0] : 0; }
@@ -127,42 +130,52 @@ struct Update {
     return args.step->is_taken ? args.sorted.header->segments : 0;
   }
 
+  SCULL_DEVICE Term<Acc> term_of(u32 sorted) const {
+    Share<Acc> share;
+    share.read(args.plan, sorted);
+    return {share.weight, share.bag.out, share.tag()};
+  }
+
+  SCULL_DEVICE Term<Acc> term_at(u32 place) const {
+    return term_of(load_constant(args.sorted.positions + place));
+  }
+
   SCULL_DEVICE Segment segment(u32 number) const {
     const auto [key, start, first] = args.sorted.segments[number];
-    const TableEntry& table = args.directory.table_of(key);
     const u32 len = args.sorted.segments[number + 1].start - start;
-    return {{start, len}, table.width, first, key, &table};
+    const u32 table = args.directory.table_of(key);
+    return {term_of(first), {start, len}, args.directory.tables[table].width, key, table};
   }
 
-  SCULL_DEVICE QuadStrand<T, kIsAligned, true> strand(u32 column, u32 width, bool is_first) const {
-    const u64 first = computed_once(reinterpret_cast<u64>(args.grad) + column * sizeof(T));
-    return {{first, sizeof(T), width - column}, {Fold::kSum, is_first}};
+  SCULL_DEVICE typename Strand::Terms loader(u32 column, u32 width) const {
+    return {computed_once(reinterpret_cast<u64>(args.grad) + column * sizeof(T)), sizeof(T),
+            width - column};
   }
 
+  template <u32 kLoads = kRunLoads<Acc>>
   SCULL_DEVICE Quad<Acc> sum(const Segment& segment, Span run, u32 column, u32 team) const {
-    const bool is_first = run.start == segment.span.start;
-    QuadStrand<T, kIsAligned, true> strands[] = {
-        strand(column_within(column, segment.width), segment.width, is_first)};
+    Strand strands[] = {{loader(column_within(column, segment.width), segment.width),
+                         {Fold::kSum, run.start == segment.span.start}}};
     BagPlaces<Acc> places(args, run, team);
-    fold_in_team<kRunLoads<Acc>>(strands, places, run.len, team);
+    fold_in_team<kLoads>(strands, places, run.len, team);
     return strands->acc.total;
   }
 
   // Most have one term or two, for which a team would spend more on sharing than it saves.
-  SCULL_DEVICE Quad<Acc> sum_alone(const Segment& segment, u32 column, u32) const {
-    auto [loader, acc] = strand(column, segment.width, true);
-    const u32* next = args.sorted.positions + segment.span.start;
-    Share<Acc> share;
-    share.read(args.plan, segment.first);
-#pragma unroll 1
-    for (u32 left = column < segment.width ? segment.span.len : 0; left > 0; --left) {
-      const auto loaded = loader.load(share.bag.out);
-      const u32 tag = share.tag();
-      const Acc weight = share.weight;
-      if (left > 1) share.read(args.plan, load_constant(++next));
-      acc.take_total(loader.term(loaded, weight, tag));
-    }
+  SCULL_DEVICE Quad<Acc> sum_alone(const Segment& segment, u32 len, u32 column, u32 team) const {
+    if (any_lane(len > 2)) return sum<kPoolLoads>(segment, {segment.span.start, len}, column, team);
+    auto [terms, acc] = Strand{loader(column, segment.width), {Fold::kSum, true}};
+    if (column >= segment.width) return acc.total;
+    const auto first = terms.load(segment.first.row);
+    const Term<Acc> second = len > 1 ? term_at(segment.span.start + 1) : Term<Acc>{};
+    acc.take_total(terms.term(first, segment.first.weight, segment.first.tag));
+    if (len > 1) acc.take_total(terms.term(terms.load(second.row), second.weight, second.tag));
     return acc.total;
+  }
+
+  // Not from pinned memory, which the cache need not keep.
+  SCULL_DEVICE void prefetch(const Segment& segment, u32 part, u32 parts) const {
+    if (segment.key >= args.directory.pinned_keys) Epilogue(*this, segment).prefetch(part, parts);
   }
 
   SCULL_DEVICE bool needs_whole_row() const { return args.rule == UpdateRule::kRowwiseAdagrad; }
@@ -188,7 +201,9 @@ struct Update {
       }
     }
 
-    SCULL_DEVICE u32 row() const { return segment.key - segment.table->first_key; }
+    SCULL_DEVICE const TableEntry& table() const { return args.directory.tables[segment.table]; }
+
+    SCULL_DEVICE u32 row() const { return segment.key - table().first_key; }
 
     template <typename Element>
     SCULL_DEVICE Element* at(const Homes& homes, u64 offset) const {
@@ -202,11 +217,20 @@ struct Update {
       return args.rule == UpdateRule::kAdamW ? 2 : args.rule == UpdateRule::kAdagrad;
     }
 
+    SCULL_DEVICE void prefetch(u32 part, u32 parts) const {
+      const T* row = at<T>(args.weights, table().weights + element(0));
+      scull::prefetch(row, segment.width * sizeof(T), part, parts);
+      for (u32 k = 0; k < state_count(); ++k) {
+        const Acc* state = at<Acc>(args.states, table().states[k] + element(0));
+        scull::prefetch(state, segment.width * sizeof(Acc), part, parts);
+      }
+    }
+
     // Before the sum, so that the two waits overlap.
     SCULL_DEVICE void load(u32 column) {
       const auto read = [](const auto* word) { return load_once(word); };
       const u32 left = segment.width - column;
-      const TableEntry& table = *segment.table;
+      const TableEntry& table = this->table();
       weights = Weights::load(at<T>(args.weights, table.weights + element(column)), left, read);
 #pragma unroll
       for (u32 k = 0; k < 2; ++k) {
@@ -232,7 +256,7 @@ struct Update {
         squares += from_lane(squares, lane() ^ distance);
       }
       if (is_final && segment.width > 0 && sums.member() == 0) {
-        Acc& sum = *at<Acc>(args.states, segment.table->states[0] + row());
+        Acc& sum = *at<Acc>(args.states, table().states[0] + row());
         rate = rowwise_rate(step(), squares / static_cast<Acc>(segment.width), sum);
       }
       states[1].item[0] = from_member(rate, 0, sums.team());
@@ -264,10 +288,10 @@ struct Update {
       for (u32 k = 0; k < kQuad; ++k) quad.item[k] = narrow<T>(wide.item[k]);
       if constexpr (sizeof(T) < sizeof(Acc)) {
         if (!args.rounds_at_random) return quad;
-        const u64 key = mixed(mixed(args.step->key, segment.table->name), row());
+        const u64 key = mixed(mixed(args.step->key, table().name), row());
 #pragma unroll
         for (u32 k = 0; k < kQuad; ++k) {
-          const float unit = unit_of(mixed(key, segment.table->first_column + column + k));
+          const float unit = unit_of(mixed(key, table().first_column + column + k));
           quad.item[k] = round_at_random<T>(wide.item[k], unit);
         }
       }
@@ -280,7 +304,7 @@ struct Update {
 #pragma unroll
       for (u32 k = 0; k < kQuad; ++k) wide.item[k] = wide.item[k] * step().kept - change.item[k];
       const u32 left = segment.width - column;
-      const TableEntry& table = *segment.table;
+      const TableEntry& table = this->table();
       Weights::store(at<T>(args.weights, table.weights + element(column)), left,
                      rounded(wide, column));
 #pragma unroll
@@ -292,9 +316,15 @@ struct Update {
   };
 };
 
-#define SCULL_UPDATES(type, T, blocks)                            \
-  SCULL_SUMS(update_##type, blocks, UpdateArgs, Update<T, false>) \
-  SCULL_SUMS(update_##type##_aligned, blocks, UpdateArgs, Update<T, true>)
+#define SCULL_UPDATE(name, blocks, ...)                                       \
+  SCULL_SUMS(name, blocks, UpdateArgs, __VA_ARGS__)                           \
+  SCULL_DENSE_KERNEL(name##_small, kSmallThreads, kSmallBlocks, UpdateArgs) { \
+    sum_small_batch(__VA_ARGS__{args}, args.sums);                            \
+  }
+
+#define SCULL_UPDATES(type, T, blocks)                  \
+  SCULL_UPDATE(update_##type, blocks, Update<T, false>) \
+  SCULL_UPDATE(update_##type##_aligned, blocks, Update<T, true>)
 
 SCULL_UPDATES(f16, F16, 6)
 SCULL_UPDATES(bf16, BF16, 6)

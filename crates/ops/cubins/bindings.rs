@@ -1179,31 +1179,39 @@ pub mod functions {
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod grouping {
     use super::*;
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct BucketGroupsArgs {
+        pub grouping: grouping::Grouping,
+        pub deal: deal::Deal,
+        pub partition: deal::Partition,
+        pub spill: u64,
+    }
     pub const CLASS_LEN: u32 = 4;
     pub const GROUPING_FIND_OWNERS: scull_platform::TypedKernel<grouping::OwnersArgs> =
         scull_platform::TypedKernel::new(&images::GROUPING, "grouping_find_owners");
-    pub const GROUPING_LIST_GROUPS: scull_platform::TypedKernel<grouping::GroupArgs> =
-        scull_platform::TypedKernel::new(&images::GROUPING, "grouping_list_groups");
+    pub const GROUPING_FROM_BUCKETS: scull_platform::TypedKernel<grouping::BucketGroupsArgs> =
+        scull_platform::TypedKernel::new(&images::GROUPING, "grouping_from_buckets");
+    pub const GROUPING_FROM_SORT: scull_platform::TypedKernel<grouping::SortedGroupsArgs> =
+        scull_platform::TypedKernel::new(&images::GROUPING, "grouping_from_sort");
     pub const GROUPING_LIST_SCHEDULE: scull_platform::TypedKernel<grouping::ScheduleArgs> =
         scull_platform::TypedKernel::new(&images::GROUPING, "grouping_list_schedule");
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-    pub struct GroupArgs {
+    pub struct Grouping {
         pub index: index::Index,
-        pub sorted: sorted::Sorted,
         pub partners: index::Index,
         pub per_partner: divider::Divider,
         pub groups: u32,
-        pub padding_5: [u8; 4],
+        pub padding_4: [u8; 4],
         pub offsets: u64,
         pub order: u64,
         pub others: u64,
+        pub verdict: u64,
         pub keys: u64,
         pub inverse: u64,
         pub classes: u64,
-        pub verdict: u64,
-        pub rows: u64,
-        pub distinct: u64,
+        pub named: u64,
         pub sink: scull_memory::FaultSink,
     }
     pub const LENGTH_CLASSES: u32 = 65;
@@ -1222,6 +1230,14 @@ pub mod grouping {
         pub schedule: u64,
         pub groups: u32,
         pub padding_4: [u8; 4],
+    }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct SortedGroupsArgs {
+        pub grouping: grouping::Grouping,
+        pub sorted: sorted::Sorted,
+        pub rows: u64,
+        pub distinct: u64,
     }
 }
 
@@ -1671,6 +1687,8 @@ pub mod pool {
         pub sources: index::Index,
         pub order: u64,
         pub schedule: u64,
+        pub entries: u32,
+        pub padding_5: [u8; 4],
         pub weights: u64,
         pub rows: u64,
         pub second: u64,
@@ -1680,19 +1698,19 @@ pub mod pool {
         pub windows: u32,
         pub stride: u32,
         pub is_final: u32,
-        pub padding_13: [u8; 4],
+        pub padding_14: [u8; 4],
         pub long_segments: u64,
         pub counts: u64,
         pub totals: u64,
         pub width: u32,
         pub heads: u32,
         pub head_width: u32,
-        pub padding_19: [u8; 4],
+        pub padding_20: [u8; 4],
         pub slices_of_head: divider::Divider,
         pub first_slice: u32,
         pub team_bits: u32,
         pub fold: fold::Fold,
-        pub padding_23: [u8; 4],
+        pub padding_24: [u8; 4],
         pub sink: scull_memory::FaultSink,
     }
 }
@@ -1899,6 +1917,14 @@ pub mod segments {
         pub lowest_bad: u64,
         pub sink: scull_memory::FaultSink,
     }
+}
+
+#[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
+pub mod small_batch {
+    use super::*;
+    pub const SMALL_BLOCKS: u32 = 2;
+    pub const SMALL_THREADS: u32 = 256;
+    pub const WIDEST_SMALL: u32 = 1024;
 }
 
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
@@ -2207,34 +2233,50 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_aligned_runs");
     pub const UPDATE_BF16_ALIGNED_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_aligned_short");
+    pub const UPDATE_BF16_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_aligned_small");
     pub const UPDATE_BF16_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_runs");
     pub const UPDATE_BF16_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_short");
+    pub const UPDATE_BF16_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_small");
     pub const UPDATE_F16_ALIGNED_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_runs");
     pub const UPDATE_F16_ALIGNED_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_short");
+    pub const UPDATE_F16_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_small");
     pub const UPDATE_F16_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_runs");
     pub const UPDATE_F16_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_short");
+    pub const UPDATE_F16_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_small");
     pub const UPDATE_F32_ALIGNED_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_aligned_runs");
     pub const UPDATE_F32_ALIGNED_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_aligned_short");
+    pub const UPDATE_F32_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_aligned_small");
     pub const UPDATE_F32_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_runs");
     pub const UPDATE_F32_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_short");
+    pub const UPDATE_F32_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_small");
     pub const UPDATE_F64_ALIGNED_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_aligned_runs");
     pub const UPDATE_F64_ALIGNED_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_aligned_short");
+    pub const UPDATE_F64_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_aligned_small");
     pub const UPDATE_F64_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_runs");
     pub const UPDATE_F64_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_short");
+    pub const UPDATE_F64_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_small");
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct UpdateArgs {
@@ -2385,9 +2427,11 @@ const _: () = {
     assert!(size_of::<epilogue::Table>() == 24);
     assert!(size_of::<fault::BadValue>() == 24);
     assert!(size_of::<functions::Choice>() == 24);
-    assert!(size_of::<grouping::GroupArgs>() == 512);
+    assert!(size_of::<grouping::BucketGroupsArgs>() == 488);
+    assert!(size_of::<grouping::Grouping>() == 440);
     assert!(size_of::<grouping::OwnersArgs>() == 72);
     assert!(size_of::<grouping::ScheduleArgs>() == 32);
+    assert!(size_of::<grouping::SortedGroupsArgs>() == 520);
     assert!(size_of::<groups::OwnGroups>() == 216);
     assert!(size_of::<index::Groups>() == 32);
     assert!(size_of::<index::Index>() == 160);
@@ -2402,7 +2446,7 @@ const _: () = {
     assert!(size_of::<lookup_plan::PlanArgs>() == 3224);
     assert!(size_of::<partition::PartitionArgs>() == 200);
     assert!(size_of::<pick::PickArgs>() == 616);
-    assert!(size_of::<pool::PoolArgs>() == 384);
+    assert!(size_of::<pool::PoolArgs>() == 392);
     assert!(size_of::<prefill::PrefillArgs>() == 24);
     assert!(size_of::<reduce_grad::ReduceGradArgs>() == 304);
     assert!(size_of::<rules::CoefficientsDouble>() == 64);

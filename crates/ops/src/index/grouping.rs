@@ -24,6 +24,8 @@ pub(crate) type Verdicts<'a> = [Option<TensorView<'a>>; 2];
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
     OneCall,
+    /// With a schedule of only the groups that have a position.
+    FewNamed,
     /// With keys.
     Softmax,
     /// With keys and a schedule.
@@ -48,6 +50,7 @@ pub(crate) enum Part {
     /// The place of each position.
     Inverse,
     /// The groups in the order that a device is quickest in, then their starts, and then their ends.
+    /// For [`Use::FewNamed`] there is an entry for each position, and those left over have no group.
     Schedule,
 }
 
@@ -64,6 +67,7 @@ impl Parts {
         let Self { groups, positions, purpose } = *self;
         let (keys, inverse, schedule) = match purpose {
             Use::OneCall => (0, 0, 0),
+            Use::FewNamed => (0, 0, 3 * positions),
             Use::Softmax => (positions, 0, 0),
             Use::Edges => (positions, 0, 3 * groups),
             Use::Routing => (0, positions, 0),

@@ -51,6 +51,8 @@ pub(crate) struct Places<'a> {
 pub(crate) enum Hint<'a> {
     /// That part of a grouping.
     Schedule(TensorView<'a>),
+    /// The same with only the segments that have a place.
+    Named(TensorView<'a>),
     /// Each segment has one place. This has the place of each position, and a position's row is the
     /// position divided by the number.
     Inverse(TensorView<'a>, usize),

@@ -4,7 +4,10 @@ use scull_phi::{DType, DenseTensor, DeviceContext, Error, Result, TensorView, Te
 
 use crate::index::grouping::{Grouping, Part, Partners, Parts, Use, Verdicts, keys};
 use crate::index::{Bounds, Owners, OwnersArgs, Selection};
-use crate::pool::{Places, Pool, PoolArgs, Terms};
+use crate::pool::{Hint, Places, Pool, PoolArgs, Terms};
+
+/// With this many groups for each position, a device had better clear them all and pool the rest.
+const GROUPS_FOR_FEW: usize = 2;
 
 /// How positions name the rows at one of their two ends.
 #[derive(Clone, Copy)]
@@ -143,7 +146,11 @@ impl<'a> Steps<'a> {
                 };
                 let (rows, positions) = (end.rows(), index.count);
                 let groups = if distinct.is_some() { rows.min(positions) } else { rows };
-                let parts = Parts { groups, positions, purpose: Use::OneCall };
+                let has_few = context.stream().is_some()
+                    && positions > 0
+                    && groups > GROUPS_FOR_FEW * positions;
+                let purpose = if has_few { Use::FewNamed } else { Use::OneCall };
+                let parts = Parts { groups, positions, purpose };
                 let grouping = held.grouping.insert(Grouping::empty(context, parts)?);
                 self.carry_on(grouping.fill(context, index, partners, distinct))?;
                 return places_of(op, grouping, (!is_own).then(|| other.rows()));
@@ -205,6 +212,7 @@ pub(super) fn places_of<'a>(
         bounds: grouping.bounds(),
         order: Some(grouping.part(Part::Order)),
         rows,
-        hint: None,
+        hint: (grouping.parts.purpose == Use::FewNamed)
+            .then(|| Hint::Named(grouping.part(Part::Schedule))),
     })
 }

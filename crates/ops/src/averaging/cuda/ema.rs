@@ -30,10 +30,14 @@ pub(in crate::averaging) fn ema_kernel(
             sink: queue.fault_sink()?,
         };
         // SAFETY: validation matched the parameters to the segments, which sized the state, and
-        // the tiles cover exactly those.
+        // the tiles cover exactly those. Each waits for the step's weight.
         unsafe {
             queue.launch_typed(EMA_ADVANCE, LaunchConfig::new(1, 1), advance)?;
-            queue.launch_typed(EMA_BLEND, config, BlendArgs { averages, step_weight, list })
+            queue.launch_typed(
+                EMA_BLEND,
+                config.with_early_start(true),
+                BlendArgs { averages, step_weight, list },
+            )
         }
     };
     // SAFETY: the kernels touch only what the launch was given.

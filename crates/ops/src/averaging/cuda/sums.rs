@@ -59,10 +59,14 @@ fn step<'a>(
             sink: queue.fault_sink()?,
         };
         // SAFETY: validation matched the counters, sums and parameters to the segments, and the
-        // tiles cover exactly those.
+        // tiles cover exactly those. Each waits for its action.
         unsafe {
             queue.launch_typed(AVERAGE_ADVANCE, LaunchConfig::new(1, ADVANCE_THREADS), advance)?;
-            queue.launch_typed(AVERAGE_SUM, config, SumArgs { sums, actions, list })
+            queue.launch_typed(
+                AVERAGE_SUM,
+                config.with_early_start(true),
+                SumArgs { sums, actions, list },
+            )
         }
     };
     // SAFETY: the kernels touch only what the launch was given.

@@ -5,7 +5,7 @@ use scull_memory::{Access, host_threads, run_filling_host_kernel};
 use scull_phi::{DeviceContext, Error, Result};
 
 use super::{Entry, Index, IndexFormat, NO_ROW, Sorter, plan_access};
-use crate::index::grouping::{GroupArgs, Partners, VERDICT_WORDS};
+use crate::index::grouping::{GroupArgs, Partners, Use, VERDICT_WORDS};
 use crate::support::cpu::{Inputs, Slot, cut, in_tasks};
 
 /// A counting sort on one thread is faster than the radix sort, unless that has more positions and more
@@ -79,7 +79,7 @@ pub(crate) fn group_kernel(context: &DeviceContext, args: GroupArgs<'_>) -> Resu
         };
         fill_with(keys, |position| key_at(index, position));
         list_inverse(order, inverse);
-        list_schedule(offsets, schedule);
+        list_schedule(offsets, schedule, parts.purpose == Use::FewNamed);
         verdict.copy_from_slice(&verdict_of(&outcome));
         partners.map_or(Ok(()), |partners| partners.check()).and(outcome)
     };
@@ -158,12 +158,14 @@ fn list_inverse(order: &[i32], inverse: &mut [i32]) {
 }
 
 /// The groups stay in their own order.
-fn list_schedule(offsets: &[i32], schedule: &mut [i32]) {
+fn list_schedule(offsets: &[i32], schedule: &mut [i32], is_of_named: bool) {
     let (groups, spans) = schedule.split_at_mut(schedule.len() / 3);
     let (starts, ends) = spans.split_at_mut(groups.len());
-    fill_with(groups, |group| group as i32);
-    starts.copy_from_slice(&offsets[..groups.len()]);
-    ends.copy_from_slice(&offsets[1..=groups.len()]);
+    let all = (0..).zip(offsets.windows(2)).map(|(group, span)| (group, span[0], span[1]));
+    let mut listed = all.filter(|&(_, start, end)| !is_of_named || start < end);
+    for ((group, start), end) in groups.iter_mut().zip(starts).zip(ends) {
+        (*group, *start, *end) = listed.next().unwrap_or((-1, 0, 0));
+    }
 }
 
 fn fill_with(words: &mut [i32], word_at: impl Fn(usize) -> i32 + Sync) {

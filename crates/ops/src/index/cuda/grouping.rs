@@ -4,11 +4,14 @@ use bytemuck::Zeroable;
 use scull_memory::Queue;
 use scull_phi::{DeviceContext, Launch, Result};
 
+use super::ranges::Ranges;
 use super::{Index, Purpose, Sort, Sorted, word_format};
 use crate::index::grouping::{self, GroupArgs, Part, Partners, Use, VERDICT_WORDS};
 use crate::index::{self, OwnersArgs, Rule};
 pub(crate) use crate::support::bindings::bounds::{Bounds, Verdicts};
-use crate::support::bindings::grouping::{self as device, LENGTH_CLASSES, ScheduleArgs};
+use crate::support::bindings::grouping::{
+    self as device, LENGTH_CLASSES, ScheduleArgs, SortedGroupsArgs,
+};
 use crate::support::cuda::{Divider, blocks_for, grid, word_at};
 use crate::support::elements::IndexType;
 
@@ -59,9 +62,11 @@ pub(in crate::index) fn group_kernel(context: &DeviceContext, args: GroupArgs<'_
     let GroupArgs { selection, partners, parts, words, distinct } = args;
     let (op, mut launch) = (selection.op, context.launch(selection.op)?);
     let index = Index::of(&mut launch, &selection)?;
-    let (sorted, sort) = match selection.count {
-        0 => (Zeroable::zeroed(), None),
-        _ => Sort::unless_planned(&mut launch, index, selection.sorted, false)?,
+    let is_short = distinct.is_none() && Ranges::suit(&selection);
+    let ranges = is_short.then(|| Ranges::new(&mut launch, &index)).transpose()?;
+    let (sorted, sort) = match is_short || selection.count == 0 {
+        true => (Zeroable::zeroed(), None),
+        false => Sort::unless_planned(&mut launch, index, selection.sorted, false)?,
     };
     let (partners, each) = match partners {
         Partners::Index(other) => (Index::of(&mut launch, &other)?, 1),
@@ -83,45 +88,47 @@ pub(in crate::index) fn group_kernel(context: &DeviceContext, args: GroupArgs<'_
         .transpose()?;
 
     let work = |queue: &mut Queue<'_>| {
-        let arguments = device::GroupArgs {
+        let grouping = device::Grouping {
             index,
-            sorted,
             partners,
             per_partner: Divider::new(each),
             groups: parts.groups as u32,
             offsets: at(Part::Offsets),
             order: at(Part::Order),
             others: at(Part::Others),
+            verdict: at(Part::Verdict),
             keys: at(Part::Keys),
             inverse: at(Part::Inverse),
             classes,
-            verdict: at(Part::Verdict),
-            rows,
-            distinct,
+            named: if parts.purpose == Use::FewNamed { at(Part::Schedule) } else { 0 },
             sink: queue.fault_sink()?,
             ..Zeroable::zeroed()
         };
-        let config = grid(op, blocks_for(parts.positions.max(parts.groups + 1)))?;
         // SAFETY: validation gave the parts their sizes, and there is a thread for each of their
         // elements. The one dependent launch starts by waiting for the sort.
         unsafe {
-            if partners.count > 0 {
-                partners.check(op, queue)?;
-            }
             if let Some(sort) = &sort {
                 sort.run(queue, Purpose::Combine { carried: None })?;
             }
-            let config = config.with_early_start(sort.is_some());
-            queue.launch_typed(device::GROUPING_LIST_GROUPS, config, arguments)?;
+            if let Some(ranges) = &ranges {
+                ranges.run(queue, grouping)?;
+            } else {
+                let config = grid(op, blocks_for(parts.positions.max(parts.groups + 1)))?;
+                queue.launch_typed(
+                    device::GROUPING_FROM_SORT,
+                    config.with_early_start(sort.is_some()),
+                    SortedGroupsArgs { grouping, sorted, rows, distinct },
+                )?;
+            }
             let Some((Sorted { positions: by_class, .. }, Some(sort))) = &by_class else {
                 return Ok(());
             };
             sort.run(queue, Purpose::Combine { carried: None })?;
             let arguments = ScheduleArgs {
                 by_class: *by_class,
-                offsets: arguments.offsets,
+                offsets: grouping.offsets,
                 schedule: at(Part::Schedule),
-                groups: arguments.groups,
+                groups: grouping.groups,
                 ..Zeroable::zeroed()
             };
             queue.launch_typed(

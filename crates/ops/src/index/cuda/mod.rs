@@ -2,6 +2,7 @@
 
 mod deal;
 mod grouping;
+mod ranges;
 mod sort;
 mod sorted;
 mod winners;

@@ -35,9 +35,16 @@ pub(super) struct Choice {
     pub(super) slice: usize,
 }
 
+/// Whether teams would spend longer on the empty segments than one more launch takes.
+pub(super) fn is_worth_clearing(args: &PoolArgs<'_>) -> bool {
+    const LEAST_ROW: usize = 32;
+    args.places.bounds.segments * args.width.max(LEAST_ROW) >= 1 << 20
+}
+
 impl Choice {
-    /// `is_aligned` says whether the rows and the output start on a vector.
-    pub(super) fn of(args: &PoolArgs<'_>, is_aligned: bool) -> Self {
+    /// `segments` of them take a team. `is_aligned` says whether the rows and the output start on a
+    /// vector.
+    pub(super) fn of(args: &PoolArgs<'_>, segments: usize, is_aligned: bool) -> Self {
         let (kernels, bounds) = (Kernels::of(args.terms.float()), args.places.bounds);
         let (head_width, size) = (args.width / args.heads, args.terms.dtype().size());
         let (rows, per_vector) = (args.places.rows, VECTOR_BYTES as usize / size);
@@ -60,9 +67,9 @@ impl Choice {
                 let mut runs = [own.elements, own.vectors][by_pack][by_rows];
                 if rows.is_some() && matches!(pooling, Pooling::Sum | Pooling::Mean) {
                     let loads = POOL_LOADS as usize;
-                    let is_sparse = bounds.positions <= 3 * bounds.segments && packs > 2 * loads;
+                    let is_sparse = bounds.positions <= 3 * segments && packs > 2 * loads;
                     let has_time =
-                        bounds.longest() <= loads || bounds.segments * packs >= LEAST_BROAD_PACKS;
+                        bounds.longest() <= loads || segments * packs >= LEAST_BROAD_PACKS;
                     if is_sparse && has_time {
                         (runs, strands) = (kernels.broad[by_pack], loads);
                     } else if has_vectors && (is_reread || packs <= loads) {

@@ -8,9 +8,10 @@ use scull_memory::Queue;
 use scull_phi::{DeviceContext, Launch, Result, TensorView};
 use scull_platform::LaunchConfig;
 
-use self::choice::Choice;
+use self::choice::{Choice, is_worth_clearing};
 use self::kernels::Kernels;
 use super::{Hint, PoolArgs, Pooling, Terms};
+use crate::copy::cuda::prefill;
 use crate::index::RUN;
 use crate::index::cuda::{Bounds, Index, Verdicts};
 use crate::support::bindings::pool::{self as device, POOL_THREADS};
@@ -27,17 +28,24 @@ pub(super) fn kernel(context: &DeviceContext, args: PoolArgs<'_>) -> Result<()> 
     let PoolArgs { op, places, terms, heads, width, .. } = args;
     let address = |tensor: TensorView<'_>| tensor.into_bytes().address();
     let addresses = terms.tensors()[0].map_or(0, address) | address(args.out.view());
-    let choice = Choice::of(&args, addresses.is_multiple_of(VECTOR_BYTES.into()));
+    let empty = if matches!(terms, Terms::Winner { .. }) { u64::MAX } else { 0 };
+    let (segments, out_bytes) = (places.bounds.segments, args.out.byte_len());
+    let schedule = match places.hint {
+        Some(Hint::Schedule(schedule)) => Some(schedule),
+        Some(Hint::Named(schedule)) => (empty == 0 && is_worth_clearing(&args)).then_some(schedule),
+        Some(Hint::Inverse(..)) | None => None,
+    };
+    let entries = schedule.map_or(segments, |schedule| schedule.len() / 3);
+    let choice = Choice::of(&args, entries, addresses.is_multiple_of(VECTOR_BYTES.into()));
 
     let mut launch = context.launch(op)?;
     let mut read =
         |tensor: Option<_>| tensor.map_or(0, |tensor: TensorView<'_>| launch.read(tensor));
     let [rows, second] = terms.tensors().map(&mut read);
-    let (order, weights) = (read(places.order), read(args.weights));
-    let (schedule, inverse) = match places.hint {
-        Some(Hint::Schedule(schedule)) => (read(Some(schedule)), None),
-        Some(Hint::Inverse(inverse, each)) => (0, Some((read(Some(inverse)), each))),
-        None => (0, None),
+    let [order, weights, schedule] = [places.order, args.weights, schedule].map(&mut read);
+    let inverse = match places.hint {
+        Some(Hint::Inverse(inverse, each)) => Some((read(Some(inverse)), each)),
+        Some(Hint::Schedule(_) | Hint::Named(_)) | None => None,
     };
     let head_width = width / heads / choice.pack;
     let mut arguments = device::PoolArgs {
@@ -47,12 +55,13 @@ pub(super) fn kernel(context: &DeviceContext, args: PoolArgs<'_>) -> Result<()> 
             .map_or(Ok(Zeroable::zeroed()), |rows| Index::of(&mut launch, &rows))?,
         order,
         schedule,
+        entries: entries as u32,
         weights,
         rows,
         second,
         verdicts: Verdicts::of(&mut launch, args.verdicts),
         out: launch.write(args.out),
-        empty: if matches!(terms, Terms::Winner { .. }) { u64::MAX } else { 0 },
+        empty,
         width: (width / choice.pack) as u32,
         heads: heads as u32,
         head_width: head_width as u32,
@@ -82,11 +91,14 @@ pub(super) fn kernel(context: &DeviceContext, args: PoolArgs<'_>) -> Result<()> 
         // SAFETY: validation gave the tensors their sizes, and the kernels check every offset,
         // position and row before they use it.
         unsafe {
+            if entries < segments {
+                prefill(queue, 0, arguments.out, out_bytes)?;
+            }
             fold_runs(queue, &choice, arguments)?;
             fold_totals(queue, &choice, device::PoolArgs { width: width as u32, ..arguments })
         }
     };
-    // SAFETY: the launch has all of their memory, and the first kernel writes every segment's row.
+    // SAFETY: the launch has all of their memory, and every segment's row is cleared or written.
     unsafe { launch.submit(work) }
 }
 
@@ -97,7 +109,7 @@ unsafe fn fold_runs(
     choice: &Choice,
     arguments: device::PoolArgs,
 ) -> Result<()> {
-    let items = arguments.windows as usize + arguments.bounds.segments as usize;
+    let items = arguments.windows as usize + arguments.entries as usize;
     let blocks = (items * choice.team).div_ceil(POOL_THREADS as usize) as u32;
     let slices = arguments.heads as usize * arguments.slices_of_head.by as usize;
     (0..slices).step_by(MOST_SLICES).try_for_each(|first| {

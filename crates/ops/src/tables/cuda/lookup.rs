@@ -7,7 +7,7 @@ use scull_phi::{DeviceContext, Launch, Result};
 use scull_platform::{LaunchConfig, TypedKernel};
 
 use super::plan::sorted_at;
-use super::sums::{Sharing, Work, is_aligned, kernels_of};
+use super::sums::{Sharing, Work, is_aligned, kernel_of};
 use crate::support::bindings::directory::{Directory, Homes, Plan};
 use crate::support::bindings::lookup as device;
 use crate::support::bindings::stage::{self, StageArgs};
@@ -39,8 +39,11 @@ pub(in crate::tables) fn look_up(context: &DeviceContext, args: LookupArgs<'_>) 
         ..Zeroable::zeroed()
     };
     let staging = stage(&mut launch, plan, &mut arguments)?;
-    let kernels =
-        kernels_of!(device LOOKUP, set.float(), is_aligned(set, &[device, arguments.out]));
+    let (float, is_aligned) = (set.float(), is_aligned(set, &[device, arguments.out]));
+    let kernels = [
+        kernel_of!(device LOOKUP RUNS, float, is_aligned),
+        kernel_of!(device LOOKUP SHORT, float, is_aligned),
+    ];
     let work = |queue: &mut Queue<'_>| {
         arguments.sink = queue.fault_sink()?;
         // SAFETY: validation gave the tensors the sizes of the set and the plan, whose keys are

@@ -7,6 +7,7 @@ use scull_platform::{LaunchConfig, TypedKernel};
 
 use crate::support::bindings::platform::WARP_SIZE;
 use crate::support::bindings::quads::QUAD;
+use crate::support::bindings::small_batch::{SMALL_BLOCKS, SMALL_THREADS};
 use crate::support::bindings::sums::{RUN_BLOCKS, SUM_THREADS, Sums};
 use crate::support::bindings::team::POOL_LOADS;
 use crate::support::bindings::tile::VECTOR_BYTES;
@@ -19,23 +20,21 @@ const FEWEST_BLOCKS: usize = 32;
 /// The kernel for the runs of long segments, and that for the short ones.
 pub(super) type Kernels<A> = [TypedKernel<A>; 2];
 
-/// The [`Kernels`] of a module, for a float type and an alignment.
-macro_rules! kernels_of {
-    ($module:ident $name:ident, $float:expr, $is_aligned:expr) => {
-        kernels_of!($module $name, $float, $is_aligned; F16 BF16 F32 F64)
+/// The kernel of a module with this beginning and end of its name, for a float type and an alignment.
+macro_rules! kernel_of {
+    ($module:ident $name:ident $kind:ident, $float:expr, $is_aligned:expr) => {
+        kernel_of!($module $name $kind, $float, $is_aligned; F16 BF16 F32 F64)
     };
-    ($module:ident $name:ident, $float:expr, $is_aligned:expr; $($type:ident)*) => {
+    ($module:ident $name:ident $kind:ident, $float:expr, $is_aligned:expr; $($type:ident)*) => {
         pastey::paste!(match ($float, $is_aligned) {$(
-            ($crate::support::elements::Float::$type, false) => {
-                [$module::[<$name _ $type _RUNS>], $module::[<$name _ $type _SHORT>]]
-            }
+            ($crate::support::elements::Float::$type, false) => $module::[<$name _ $type _ $kind>],
             ($crate::support::elements::Float::$type, true) => {
-                [$module::[<$name _ $type _ALIGNED_RUNS>], $module::[<$name _ $type _ALIGNED_SHORT>]]
+                $module::[<$name _ $type _ALIGNED_ $kind>]
             }
         )*})
     };
 }
-pub(super) use kernels_of;
+pub(super) use kernel_of;
 
 /// Whether every row of these tensors starts on a quad, and has whole ones.
 pub(super) fn is_aligned(set: &TableSet, addresses: &[u64]) -> bool {
@@ -54,7 +53,7 @@ pub(super) struct Work {
     pub(super) share: usize,
 }
 
-/// Two launches that have their scratch memory.
+/// The launches of a call, with their scratch memory.
 pub(super) struct Sharing {
     pub(super) sums: Sums,
     run_blocks: u32,
@@ -70,6 +69,7 @@ impl Sharing {
         let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
         let share =
             (work.segments / (teams * FEWEST_BLOCKS * multiprocessors)).clamp(1, work.share);
+        let share = (1 << share.ilog2()).min(team);
         let words = work.totals * pitch * QUAD as usize * set.wide().size() / size_of::<u32>();
         let totals = launch.scratch::<u32>(words + work.totals)?;
         let sums = Sums {
@@ -101,5 +101,22 @@ impl Sharing {
             queue.launch_typed(runs, LaunchConfig::new(self.run_blocks, SUM_THREADS), arguments)?;
             queue.launch_typed(short, beside, arguments)
         }
+    }
+
+    /// One kernel of `small_batch.cuh` in place of the two.
+    ///
+    /// # Safety
+    /// That of [`run`](Self::run), and no row has more than `WIDEST_SMALL` columns.
+    pub(super) unsafe fn run_small<A: Pod + Send + Sync>(
+        &self,
+        queue: &mut Queue<'_>,
+        kernel: TypedKernel<A>,
+        arguments: A,
+    ) -> Result<()> {
+        let most = SMALL_BLOCKS * queue.device().info()?.multiprocessors();
+        let config =
+            LaunchConfig::new((self.run_blocks + self.short_blocks).min(most), SMALL_THREADS);
+        // SAFETY: the caller vouches for the memory, and every thread starts by waiting.
+        unsafe { queue.launch_typed(kernel, config.with_early_start(true), arguments) }
     }
 }

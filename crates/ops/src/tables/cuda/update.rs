@@ -5,10 +5,11 @@ use scull_memory::Queue;
 use scull_phi::{DeviceContext, Result};
 
 use super::plan::sorted_at;
-use super::sums::{Sharing, Work, is_aligned, kernels_of};
+use super::sums::{Sharing, Work, is_aligned, kernel_of};
 use crate::index::cuda::levels;
 use crate::support::bindings::directory::{Directory, Homes, Plan};
 use crate::support::bindings::rules::{Hyperparameters, UpdateRule};
+use crate::support::bindings::small_batch::WIDEST_SMALL;
 use crate::support::bindings::update::{self as device, BeginArgs, STEP_BYTES};
 use crate::support::cuda::{blocks_for, grid};
 use crate::tables::Optimizer;
@@ -18,6 +19,8 @@ use crate::tables::optimizer::Rule;
 /// The host does not know how many rows a batch names, so most blocks may find none. With this many
 /// for a team there are fewer of those.
 const SHARE: usize = 4;
+/// The positions of a batch that takes one launch.
+const MOST_SMALL: usize = 1 << 15;
 
 pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -> Result<()> {
     let UpdateArgs { set, plan, weights, states, .. } = args;
@@ -63,7 +66,8 @@ pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -
         ..Zeroable::zeroed()
     };
     let addresses = [arguments.grad, weights.device, weights.pinned, states.device, states.pinned];
-    let kernels = kernels_of!(device UPDATE, set.float(), is_aligned(set, &addresses));
+    let (float, is_aligned) = (set.float(), is_aligned(set, &addresses));
+    let is_small = positions <= MOST_SMALL && set.widest() <= WIDEST_SMALL as usize;
     let config = grid(set.op, blocks_for(level.totals.max(1)))?;
     let work = |queue: &mut Queue<'_>| {
         let begin = BeginArgs { sink: queue.fault_sink()?, ..begin };
@@ -71,6 +75,17 @@ pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -
         // segment of the sorted keys, so only one team writes it, and none does if the plan is bad.
         unsafe {
             queue.launch_typed(device::UPDATE_BEGIN, config, begin)?;
+            if is_small {
+                return sharing.run_small(
+                    queue,
+                    kernel_of!(device UPDATE SMALL, float, is_aligned),
+                    arguments,
+                );
+            }
+            let kernels = [
+                kernel_of!(device UPDATE RUNS, float, is_aligned),
+                kernel_of!(device UPDATE SHORT, float, is_aligned),
+            ];
             sharing.run(queue, kernels, arguments)
         }
     };

@@ -155,6 +155,28 @@ fn the_first_bad_id_is_named_by_every_op_and_form(rig: Rig) {
 }
 
 #[apply(everywhere)]
+fn a_bad_source_is_named_before_a_bad_target_among_any_number_of_edges(rig: Rig) {
+    let x = zeros(&rig, DType::F32, &[5, 1]);
+    for count in [900, 20_000, 140_000] {
+        let with_bad = |bad: &[usize], value: i64| {
+            let mut all = vec![1; count];
+            bad.iter().for_each(|&position| all[position] = value);
+            ids(&rig, &all)
+        };
+        let targets = with_bad(&[count / 3, count - 1], 700);
+        for (bad_sources, position, value, bound) in
+            [(&[count / 2, count - 1][..], count / 2, 5, 5), (&[], count / 3, 700, 700)]
+        {
+            let sources = with_bad(bad_sources, 5);
+            let outcome = aggregate(&rig, &x, Edges::new(&sources, &targets, 700), Pooling::Sum);
+            let error =
+                Error::BadIndex { op: "aggregate", position: position as u64, value, bound };
+            assert_eq!(rig.outcome(outcome.map(drop)), Err(error));
+        }
+    }
+}
+
+#[apply(everywhere)]
 fn a_bad_edge_sends_nothing_and_the_others_still_do(rig: Rig) -> Result<()> {
     let (x, mut out) = (floats(&rig, &[2], &[1., 10.]), floats(&rig, &[2], &[9., 9.]));
     let (sources, targets) = (ids(&rig, &[0, 1, 1]), ids(&rig, &[0, 2, 0]));

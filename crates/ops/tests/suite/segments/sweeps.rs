@@ -4,7 +4,7 @@ use proptest::sample::select;
 use rstest::rstest;
 use rstest_reuse::apply;
 use scull_ops::Pooling;
-use scull_phi::{DType, DeviceContext};
+use scull_phi::{DType, DeviceContext, KernelBackend};
 use scull_test_rig::{Rig, everywhere};
 
 use super::case::{Case, Form};
@@ -98,6 +98,24 @@ fn many_short_segments_and_tables_past_the_cache_keep_the_order(#[case] rig: Rig
                 .unwrap()
                 .check_aggregate();
         }
+    }
+}
+
+/// A GPU groups a short index by ranges of rows, and pools only the named rows if those are few.
+#[apply(everywhere)]
+fn edges_are_grouped_alike_for_any_number_of_them_and_of_rows(rig: Rig) {
+    let (counts, rows): (&[usize], &[usize]) = match rig.kernel_backend() {
+        KernelBackend::Cuda if !IS_QUICK => {
+            (&[1, 129, 2033, 10_240, 10_241, 1 << 17, (1 << 17) + 1], &[1, 133, 4097, 270_000])
+        }
+        KernelBackend::Cuda => (&[129, 10_241], &[133, 40_000]),
+        _ => (&[1, 129], &[1, 300]),
+    };
+    let sizes = counts.iter().flat_map(|&count| rows.iter().map(move |&rows| (count, rows)));
+    let forms = [Form::Listed, Form::Listed, Form::Planned, Form::Offsets];
+    let cases = sizes.flat_map(|size| forms.map(|form| (form, size)));
+    for (seed, (form, (count, rows))) in sample(cases.enumerate()) {
+        check(&rig, Case::new(form, [rows; 2], count, [1, 1 + seed % 3], seed));
     }
 }
 

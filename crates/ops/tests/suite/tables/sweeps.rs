@@ -85,6 +85,32 @@ fn wide_rows_beside_narrow_ones_keep_the_order(rig: Rig) {
     }
 }
 
+/// A GPU updates a small batch in one launch and a large one in two. In each, a warp takes several
+/// rows if there are many.
+#[rstest]
+#[ignore = "needs a GPU"]
+#[case::gpu(Rig::gpu())]
+fn batches_of_many_rows_keep_the_order(#[case] rig: Rig) {
+    let sizes = [
+        ([900, 7], 1024),
+        ([20_000, 68], 1024),
+        ([900, 7], 1025),
+        ([9000, 130], 1025),
+        ([70_000, 68], 2200),
+        ([300_000, 4], 9000),
+    ];
+    let cases = sizes.into_iter().flat_map(|size| RULES.map(|rule| (size, rule)));
+    for (seed, ((shape, batch), rule)) in sample(cases.enumerate()) {
+        let mut case = Case { rule, ..Case::new(&[shape], batch, 32, seed) };
+        case.features.truncate(1);
+        let first = &mut case.features[0];
+        (first.most, first.is_fixed) = (32, true);
+        first.pooling = [TablePooling::Sum, TablePooling::Mean][seed / 2 % 2];
+        first.spread = [Spread::Zipf, Spread::Uniform][(seed + seed / 4) % 2];
+        check(&rig, &case, 2);
+    }
+}
+
 /// On a GPU their ids take more than one launch, unless they are packed.
 #[apply(everywhere)]
 fn hundreds_of_tables_keep_their_ids_apart(rig: Rig) {
