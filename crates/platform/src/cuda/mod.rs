@@ -126,25 +126,29 @@ unsafe impl Driver for Cuda {
         set_current(context: Binding) = call!(cuCtxSetCurrent(context as _));
         memory_info(free: &mut usize, total: &mut usize) = call!(cuMemGetInfo_v2(free, total));
         enable_peer_access(peer: Binding) = call!(cuCtxEnablePeerAccess(peer as _, 0));
-        free(pointer: Pointer) = match pointer.kind {
+        free(pointer: Pointer) = despite_captures(|| match pointer.kind {
             MemoryKind::Device => call!(cuMemFree_v2(pointer.address)),
             MemoryKind::Pinned => call!(cuMemFreeHost(pointer.address as _)),
-        };
+        });
 
         create_stream(new: &mut Handle) = call!(cuStreamCreate(new, Self::STREAM_NON_BLOCKING));
         destroy_stream(stream: Handle) = call!(cuStreamDestroy_v2(stream));
         stream_flags(stream: Handle, flags: &mut u32) = call!(cuStreamGetFlags(stream, flags));
         capture_status(stream: Handle, status: &mut u32) =
             call!(cuStreamIsCapturing(stream, status));
-        query_stream(stream: Handle) -> bool = call!(ready cuStreamQuery(stream));
-        synchronize_stream(stream: Handle) = call!(cuStreamSynchronize(stream));
+        query_stream(stream: Handle) -> bool =
+            despite_captures(|| call!(ready cuStreamQuery(stream)));
+        synchronize_stream(stream: Handle) =
+            despite_captures(|| call!(cuStreamSynchronize(stream)));
 
         create_event(new: &mut Handle) = call!(cuEventCreate(new, EVENT_NO_TIMING));
         destroy_event(event: Handle) = call!(cuEventDestroy_v2(event));
         record_event(event: Handle, stream: Handle) = call!(cuEventRecord(event, stream));
         wait_event(stream: Handle, event: Handle) = call!(cuStreamWaitEvent(stream, event, 0));
-        query_event(event: Handle) -> bool = call!(ready cuEventQuery(event));
-        synchronize_event(event: Handle) = call!(cuEventSynchronize(event));
+        query_event(event: Handle) -> bool =
+            despite_captures(|| call!(ready cuEventQuery(event)));
+        synchronize_event(event: Handle) =
+            despite_captures(|| call!(cuEventSynchronize(event)));
 
         copy(stream: Handle, dst: Pointer, src: Pointer, bytes: usize) = {
             let (to, from) = (dst.address, src.address);

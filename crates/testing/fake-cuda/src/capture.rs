@@ -66,9 +66,10 @@ impl State {
         Ok(())
     }
 
-    /// A capture that is not relaxed forbids this on its own thread, and a global one on all. A
-    /// thread that has relaxed its own mode is free of both.
-    pub(crate) fn check_captures_allow_allocation(&mut self) -> Outcome {
+    /// For a call that allocates, frees, waits or asks whether work has ended. A capture that is not
+    /// relaxed forbids it on its own thread, and a global one on all. A thread that has relaxed its
+    /// own mode is free of both.
+    pub(crate) fn check_captures_allow_it(&mut self) -> Outcome {
         if self.capture_modes.get(&thread::current().id()) == Some(&MODE_RELAXED) {
             return Ok(());
         }

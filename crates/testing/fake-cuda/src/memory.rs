@@ -71,7 +71,7 @@ impl State {
 
     fn allocate(&mut self, kind: Kind, bytes: usize, free: usize) -> Outcome<u64> {
         let context = self.context()?;
-        self.check_captures_allow_allocation()?;
+        self.check_captures_allow_it()?;
         require(bytes > 0, INVALID_VALUE)?;
         require(bytes <= free, OUT_OF_MEMORY)?;
         let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| OUT_OF_MEMORY)?;
@@ -93,7 +93,7 @@ impl State {
     }
 
     fn free(&mut self, address: u64, is_pinned: bool) -> Outcome {
-        self.check_captures_allow_allocation()?;
+        self.check_captures_allow_it()?;
         let found = self.allocations.get(&address).ok_or(INVALID_VALUE)?;
         require(found.is_pinned() == is_pinned, INVALID_VALUE)?;
         // SAFETY: it was allocated with this layout, and leaves the map below.

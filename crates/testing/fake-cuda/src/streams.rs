@@ -75,7 +75,8 @@ impl State {
 
     /// A query or a synchronize. All work has run already.
     pub(crate) fn await_stream(&mut self, stream: Handle) -> Outcome {
-        self.stream(stream)?.refuse_in_capture(STREAM_CAPTURE_UNSUPPORTED)
+        self.stream(stream)?.refuse_in_capture(STREAM_CAPTURE_UNSUPPORTED)?;
+        self.check_captures_allow_it()
     }
 
     /// It invalidates every capture in the context.
@@ -129,7 +130,9 @@ impl State {
 
     /// A query or a synchronize.
     pub(crate) fn await_event(&mut self, event: Handle) -> Outcome {
-        let Some(stream) = self.event(event)?.captured_on else { return Ok(()) };
+        let Some(stream) = self.event(event)?.captured_on else {
+            return self.check_captures_allow_it();
+        };
         let stream = self.streams.get_mut(&stream).ok_or(CAPTURED_EVENT)?;
         stream.refuse_in_capture(CAPTURED_EVENT).and(Err(CAPTURED_EVENT))
     }

@@ -6,7 +6,7 @@ use rstest::rstest;
 use scull_cuda_shim::driver::{
     Handle, cuStreamBeginCapture_v2, cuStreamEndCapture, cuThreadExchangeStreamCaptureMode,
 };
-use scull_memory::{Buffer, ForeignMemory, Stream, StreamCopyFrom};
+use scull_memory::{Allocator, Buffer, ForeignMemory, Stream, StreamCopyFrom};
 use scull_platform::{Error, Gpu};
 
 use super::scenario::{scenario, two_cards};
@@ -89,6 +89,30 @@ fn the_first_op_leaves_an_engines_global_capture_whole() {
         }
         assert_eq!(driver.devices_called("cuMemHostAlloc"), [0]);
         assert_eq!(mode, GLOBAL, "the thread's own mode is back");
+        Ok(())
+    });
+}
+
+#[test]
+fn waiting_and_freeing_leave_an_engines_global_capture_on_another_stream_whole() {
+    const GLOBAL: u32 = 0;
+    scenario(two_cards(), |_| {
+        let gpu = Gpu::first()?;
+        let (device, backend) = (gpu.device(), gpu.device().backend());
+        let (captured, other) = (backend.create_stream(0)?, backend.create_stream(0)?);
+        let (event, _guard) = (backend.create_event(0)?, device.guard()?);
+        drop(Buffer::<u8, _>::empty(&gpu, 1)?);
+        // SAFETY: the streams and the event are never destroyed, and the graph goes to a local.
+        unsafe {
+            backend.record_event(event, other)?;
+            assert_eq!(cuStreamBeginCapture_v2(captured.handle as Handle, GLOBAL), 0);
+            assert!(backend.query_event(event)? && backend.query_stream(other)?);
+            backend.synchronize_event(event)?;
+            backend.synchronize_stream(other)?;
+            Allocator::of(&gpu).trim()?;
+            assert_eq!(cuStreamEndCapture(captured.handle as Handle, &mut ptr::null_mut()), 0);
+        }
+        assert_eq!(Allocator::of(&gpu).stats().reserved, 0);
         Ok(())
     });
 }
