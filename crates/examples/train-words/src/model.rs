@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use scull_ops::{AverageWindow, Bags, FeatureIds, IndexPlan, LookupPlan, ModelAverage, Optimizer};
-use scull_ops::{Pooling, SparseOptimizer, embedding_bag, embedding_bag_grad_sparse};
+use scull_ops::{Pooling, SparseOptimizer, embedding_bag_grad_sparse, gather};
 use scull_phi::{DType, DenseTensor, DeviceContext};
 
 use crate::batch::{Batch, IDS, MIDDLE};
@@ -18,7 +18,9 @@ pub(crate) struct Model {
     pub(crate) average: ModelAverage,
     table: Table,
     optimizer: SparseOptimizer,
-    /// Each row of an example is a bag. The middle one has its word with a weight of 0, and then
+    /// The positions of the ids that the model sees: all but each middle word.
+    shown: DenseTensor,
+    /// For the update, each row of an example is a bag. The middle one has its word with a weight of 0, and then
     /// the mask. Every other has one word. Without that 0, the sums of a frequent word would fall
     /// into other runs, and a stored run would not carry on with the same bits.
     offsets: DenseTensor,
@@ -28,8 +30,13 @@ pub(crate) struct Model {
     grads: DenseTensor,
 }
 
+pub(crate) struct PreparedIds {
+    shown: DenseTensor,
+    sorted: SortedIds,
+}
+
 /// A batch's ids, sorted for the update.
-pub(crate) enum SortedIds {
+enum SortedIds {
     /// The gradient's sum goes straight into the weights.
     Fused(LookupPlan),
     /// It is written, so that ranks can exchange it.
@@ -46,12 +53,15 @@ impl Model {
             |bag: usize| (bag / ROWS * IDS + bag % ROWS + usize::from(bag % ROWS > MIDDLE)) as i32;
         let offsets = Vec::from_iter((0..=examples * ROWS).map(start));
         let weights = Vec::from_iter((0..examples * IDS).map(|at| f32::from(at % IDS != MIDDLE)));
+        let shown =
+            Vec::from_iter((0..examples * IDS).filter(|at| at % IDS != MIDDLE).map(|at| at as i32));
         let learned = scull_ops::Table::new(VECTORS, table.rows(), WIDTH);
         Ok(Self {
             average: ModelAverage::new(context, [(VECTORS, &vectors)], window)?,
             vectors,
             table,
             optimizer: SparseOptimizer::new(context, learned, Optimizer::sgd(1.0))?,
+            shown: DenseTensor::from_slice(context, &[shown.len()], &shown)?,
             offsets: DenseTensor::from_slice(context, &[offsets.len()], &offsets)?,
             weights: DenseTensor::from_slice(context, &[weights.len()], &weights)?,
             losses: DenseTensor::zeros(context, DType::F32, &[examples])?,
@@ -60,42 +70,38 @@ impl Model {
     }
 
     /// It needs no weights, and so need not wait for the step before.
-    pub(crate) fn sort(
+    pub(crate) fn prepare(
         &self,
         context: &DeviceContext,
         Batch { ids, .. }: Batch<'_>,
         exchange: &Exchange<'_>,
-    ) -> Result<SortedIds> {
-        if !matches!(exchange, Exchange::Alone) {
-            return Ok(SortedIds::Shared(IndexPlan::for_embedding(
-                context,
-                ids,
-                self.table.spare(),
-                None,
-            )?));
-        }
-        let ids = FeatureIds::new(ids, &self.offsets).with_weights(&self.weights);
-        let mut plan = self.optimizer.plan(context, [(VECTORS, ids)])?;
-        plan.sort(context)?;
-        Ok(SortedIds::Fused(plan))
+    ) -> Result<PreparedIds> {
+        let sorted = if matches!(exchange, Exchange::Alone) {
+            let ids = FeatureIds::new(ids, &self.offsets).with_weights(&self.weights);
+            let mut plan = self.optimizer.plan(context, [(VECTORS, ids)])?;
+            plan.sort(context)?;
+            SortedIds::Fused(plan)
+        } else {
+            SortedIds::Shared(IndexPlan::for_embedding(context, ids, self.table.spare(), None)?)
+        };
+        Ok(PreparedIds { shown: gather(context, ids, &self.shown, 0)?, sorted })
     }
 
     /// Nothing here waits for the device, so it can be captured.
     pub(crate) fn step(
         &mut self,
         context: &DeviceContext,
-        Batch { ids, scales }: Batch<'_>,
-        sorted_ids: &SortedIds,
+        Batch { scales, .. }: Batch<'_>,
+        prepared: &PreparedIds,
         exchange: &mut Exchange<'_>,
     ) -> Result<()> {
         let vectors = self.vectors.view_mut().reshape(&[self.table.rows(), WIDTH])?;
-        let bags = Bags::new(ids, &self.offsets).with_weights(&self.weights);
-        let rows = embedding_bag(context, &vectors, bags, Pooling::Sum)?;
+        let rows = gather(context, &vectors, &prepared.shown, 0)?;
 
         let (losses, grads) = (self.losses.view_mut(), self.grads.view_mut());
         context.call::<MaskedWordLoss>(LossArgs { rows: rows.view(), scales, losses, grads })?;
 
-        match sorted_ids {
+        match &prepared.sorted {
             SortedIds::Fused(plan) => self.optimizer.update(context, vectors, plan, &self.grads)?,
             SortedIds::Shared(plan) => {
                 let bags = Bags::new(plan, &self.offsets).with_weights(&self.weights);

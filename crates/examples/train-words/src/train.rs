@@ -9,7 +9,7 @@ use crate::batch::Batches;
 use crate::corpus::Corpus;
 use crate::exchange::Exchange;
 use crate::model::Model;
-use crate::pipeline::{AHEAD, Pipeline};
+use crate::pipeline::{Pipeline, SPARE_BATCHES};
 use crate::ranks::agree;
 use crate::store::Store;
 use crate::table::Table;
@@ -66,13 +66,13 @@ pub fn train(
 
     let batches = Batches::new(&corpus, settings, ranks.rank(), ranks.count());
     let time = std::thread::scope(|scope| -> Result<_> {
-        let packed = batches.draw(scope, first_step..=last_step.saturating_add(AHEAD));
+        let packed = batches.draw(scope, first_step..=last_step.saturating_add(SPARE_BATCHES));
         let packed = packed.context("could not start the thread that draws batches")?;
         let mut pipeline = Pipeline::new(context, &batches, packed)?;
         let (started, mut last_save) = (Instant::now(), Instant::now());
-        for step in first_step..last_step {
-            pipeline.run(step, &mut model, &mut exchange)?;
-            let done = step + 1;
+        let mut done = first_step;
+        while done < last_step {
+            done += pipeline.run(last_step - done, &mut model, &mut exchange)?;
             watch(Progress::Stepped(done));
             if saves && done < last_step && last_save.elapsed() >= options.save_every {
                 finite_vectors(&model)?;
