@@ -48,32 +48,58 @@ SCULL_DEVICE u32 claim_tile(u32* next_tile) {
 
 constexpr u32 kThrough = 1u << 31;
 
+// The tiles of a group add up each other's counts, and only groups look back further. Most tiles of
+// a launch run at once, so that each would otherwise read the words of a great many.
+constexpr u32 kGroupTiles = 16;
+
 // Decoupled look-back: a scan in one pass, in which each tile sums what those before it published.
-// A word is 0 until its tile publishes one more than its own count, and later, with the top bit
-// set, the count of all tiles up to it.
+// A group has a word for each tile, and its last tile's is the group's. A word is 0 until it has
+// one more than the count. A group's word later has the count of all tiles up to its end, with the
+// top bit set.
 struct LookBack {
-  static constexpr int kBatch = 8;
+  static constexpr u32 kBatch = 8;
   volatile u32* words;
   u32 stride;
   u32 tile;
 
-  SCULL_DEVICE void publish(u32 own) const { words[u64{tile} * stride] = own + 1; }
+  SCULL_DEVICE volatile u32& word(u32 at) const { return words[u64{at} * stride]; }
+
+  SCULL_DEVICE bool ends_group() const { return tile % kGroupTiles == kGroupTiles - 1; }
+
+  SCULL_DEVICE void publish(u32 own) const {
+    if (!ends_group()) word(tile) = own + 1;
+  }
+
+  SCULL_DEVICE u32 count_in_group() const {
+    const u32 first = tile & -kGroupTiles;
+    for (;;) {
+      u32 count = 0, least = 1;
+#pragma unroll
+      for (u32 k = 0; k + 1 < kGroupTiles; ++k) {
+        const u32 seen = first + k < tile ? word(first + k) : 1;
+        count += seen - 1, least = min(least, seen);
+      }
+      if (least != 0) return count;
+    }
+  }
 
   SCULL_DEVICE u32 count_before(u32 own) const {
-    u32 before = 0;
-    bool is_done = tile == 0;
-    for (int next = tile - 1; !is_done;) {
+    u32 before = count_in_group();
+    if (ends_group()) word(tile) = before + own + 1;
+    bool is_done = false;
+    for (u32 left = tile / kGroupTiles; !is_done;) {
       u32 batch[kBatch];
 #pragma unroll
-      for (int k = 0; k < kBatch; ++k)
-        batch[k] = next >= k ? words[u64(next - k) * stride] : u32{kThrough};
+      for (u32 k = 0; k < kBatch; ++k) {
+        batch[k] = left > k ? word((left - k) * kGroupTiles - 1) : u32{kThrough};
+      }
 #pragma unroll
-      for (int k = 0; k < kBatch && !is_done && batch[k] != 0; ++k, --next) {
+      for (u32 k = 0; k < kBatch && !is_done && batch[k] != 0; ++k, --left) {
         is_done = batch[k] & kThrough;
         before += is_done ? batch[k] - kThrough : batch[k] - 1;
       }
     }
-    words[u64{tile} * stride] = kThrough | (before + own);
+    if (ends_group()) word(tile) = kThrough | (before + own);
     return before;
   }
 };

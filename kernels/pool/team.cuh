@@ -18,9 +18,10 @@ constexpr u32 kNoRow = ~0u;
 //   row(checks...)      the row of its place, or kNoRow for no term
 //   weight, tag()       the term's weight, and one more number for the loader
 //   advance(team)       moves on by that many places
-// A strand is a `loader` and an `acc`, for one pack of columns.
-template <u32 kLoads = kPoolLoads, typename Strand, u32 kStrands, typename Places,
-          typename... Checks>
+// A strand is a `loader` and an `acc`, for one pack of columns. With `kLoadsAlways`, the loader is
+// given kNoRow too.
+template <u32 kLoads = kPoolLoads, bool kLoadsAlways = false, typename Strand, u32 kStrands,
+          typename Places, typename... Checks>
 SCULL_DEVICE u32 fold_in_team(Strand (&strands)[kStrands], Places& places, u32 len, u32 team,
                               Checks&... checks) {
   constexpr u32 kBatch = kLoads / kStrands;
@@ -42,7 +43,7 @@ SCULL_DEVICE u32 fold_in_team(Strand (&strands)[kStrands], Places& places, u32 l
         all_rows &= rows[k];
 #pragma unroll
         for (u32 at = 0; at < kStrands; ++at) {
-          if (rows[k] != kNoRow) loaded[k][at] = strands[at].loader.load(rows[k]);
+          if (kLoadsAlways || rows[k] != kNoRow) loaded[k][at] = strands[at].loader.load(rows[k]);
         }
       }
       // Without a branch here, the compiler may use one term before it has loaded the next.

@@ -83,6 +83,8 @@ struct PlanHeader {
   }
 };
 
+static_assert(sizeof(PlanHeader) >= 4 * sizeof(double), "it is read in place of a missing quad");
+
 // The positions of all features, one after another. After a bad id or offset, only the bags' places
 // in the output and their tables can be relied on.
 struct Plan {

@@ -84,11 +84,12 @@ struct Lookup {
   template <u32 kLoads = kRunLoads<Acc>>
   SCULL_DEVICE Quad<Acc> sum(const Segment& segment, Span run, u32 column, u32 team) const {
     column = column_within(column, segment.width);
-    QuadStrand<T, kIsAligned, false> strands[] = {
-        {{computed_once(segment.rows + column * sizeof(T)), segment.pitch, segment.width - column},
+    QuadStrand<T, kIsAligned> strands[] = {
+        {{computed_once(segment.rows + column * sizeof(T)), segment.pitch, segment.width - column,
+          args.plan.header},
          {Fold::kSum, run.start == segment.span.start}}};
     KeyPlaces<Acc> places(args.plan, run, team);
-    fold_in_team<kLoads>(strands, places, run.len, team);
+    fold_in_team<kLoads, true>(strands, places, run.len, team);
     return strands->acc.total;
   }
 

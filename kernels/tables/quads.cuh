@@ -2,6 +2,7 @@
 #pragma once
 
 #include "combine/fold.cuh"
+#include "pool/team.cuh"
 #include "support/tile.cuh"
 
 namespace scull {
@@ -54,29 +55,29 @@ template <typename Acc>
 struct Term {
   Acc weight;
   u32 row;
-  u32 tag;
 };
 
-// One quad of rows that lie `pitch` bytes apart. A term is the row, over its tag with `kDivides`,
-// and then times its weight.
-template <typename T, bool kIsAligned, bool kDivides>
+// One quad of rows that lie `pitch` bytes apart. A term is the row times its weight.
+template <typename T, bool kIsAligned>
 struct QuadStrand {
   using Of = Quads<T, kIsAligned>;
 
   struct Terms {
-    static constexpr bool kNeedsTag = kDivides;
+    static constexpr bool kNeedsTag = false;
     u64 first;
     u32 pitch;
     u32 left;
+    const void* spare;  // any quad that may be read
 
+    // It takes kNoRow too. If a load has a condition, the compiler waits for it before the next.
     SCULL_DEVICE typename Of::Loaded load(u32 row) const {
-      return Of::load(reinterpret_cast<const void*>(first + u64{row} * pitch), left,
+      const void* quad = reinterpret_cast<const void*>(first + u64{row} * pitch);
+      return Of::load(row == kNoRow ? spare : quad, left,
                       [](const auto* word) { return load_constant(word); });
     }
 
-    SCULL_DEVICE auto term(const typename Of::Loaded& loaded, Wide<T> weight, u32 tag) const {
+    SCULL_DEVICE auto term(const typename Of::Loaded& loaded, Wide<T> weight, u32 = 0) const {
       auto quad = Of::widened(loaded);
-      if (tag > 1) Sum::finish(Fold::kMean, quad, tag);
       for (auto& item : quad.item) item *= weight;
       return quad;
     }

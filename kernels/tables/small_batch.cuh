@@ -47,7 +47,7 @@ SCULL_DEVICE void sum_in_block(const Job& job, const Sums& sums, Span run, bool 
 #pragma unroll
       for (u32 k = 0; k < kLoads; ++k) {
         const Term<Acc>& term = own_term(done, k);
-        tile[k * kSmallThreads + threadIdx.x] = loader.term(loaded[k], term.weight, term.tag);
+        tile[k * kSmallThreads + threadIdx.x] = loader.term(loaded[k], term.weight);
       }
       __syncthreads();
       if (done + held < run.len) load(done + held);

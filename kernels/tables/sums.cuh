@@ -51,19 +51,32 @@ struct Sums {
   }
 };
 
-// The whole warp calls it, and an idle team has no width. `sum` gives a lane's quad at a column. It
-// goes to the epilogue, or else to this slot of the totals.
-//
-// A row may be wider than a team. To measure it first, all its slices but the last are summed
-// twice.
+// How a warp goes through the columns of its rows, which may be wider than a team. To measure a row
+// first, all its slices but the last are summed twice.
+struct Slices {
+  u32 len;
+  u32 end;
+  u32 first_due;
+  bool measures;
+
+  // The whole warp calls it. An idle team has no width.
+  template <typename Job>
+  SCULL_DEVICE Slices(const Job& job, const Sums& sums, u32 width, bool is_final)
+      : len(kQuad << sums.team_bits),
+        end((greatest_of_lanes(width) + len - 1) & -len),
+        measures(job.needs_whole_row() && any_lane(is_final && width > 0)) {
+    first_due = measures ? end - len : 0;
+  }
+};
+
+// The whole warp calls it. `sum` gives a lane's quad at a column. It goes to the epilogue, or else
+// to this slot of the totals.
 template <typename Job, typename SumAt>
-SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::Segment& segment,
-                         u32 slot, SumAt sum) {
-  const u32 slice = kQuad << sums.team_bits, own = kQuad * sums.member();
-  const u32 end = (greatest_of_lanes(segment.width) + slice - 1) & -slice;
+SCULL_DEVICE void settle(const Job& job, const Sums& sums, const Slices& slices,
+                         const typename Job::Segment& segment, u32 slot, SumAt sum) {
+  const auto [slice, end, first_due, measures] = slices;
+  const u32 own = kQuad * sums.member();
   const bool is_final = slot == kFinal;
-  const bool measures = job.needs_whole_row() && any_lane(is_final && segment.width > 0);
-  const u32 first_due = measures ? end - slice : 0;
   typename Job::Epilogue epilogue(job, segment);
 #pragma unroll 1
   for (u32 done = 0; done < first_due + end; done += slice) {
@@ -71,8 +84,10 @@ SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::S
     const bool is_due = done + slice > first_due && column < segment.width;
     if (is_due && is_final) epilogue.load(column);
     const auto total = sum(column);
-    if (measures && done <= first_due) epilogue.measure(total, column);
-    if (measures && done == first_due) epilogue.end_measuring(sums, is_final);
+    if (measures && done <= first_due) {
+      epilogue.measure(total, column);
+      if (done == first_due) epilogue.end_measuring(sums, is_final);
+    }
     if (!is_due) continue;
     if (is_final) {
       epilogue.finish(total, column);
@@ -82,17 +97,23 @@ SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::S
   }
 }
 
+template <typename Job, typename SumAt>
+SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::Segment& segment,
+                         u32 slot, SumAt sum) {
+  settle(job, sums, Slices(job, sums, segment.width, slot == kFinal), segment, slot, sum);
+}
+
 template <typename Acc>
 SCULL_DEVICE Quad<Acc> sum_totals(const Quad<Acc>* next, u64 step, u32 count) {
   using Of = Quads<Acc, true>;
-  constexpr u32 kBatch = 16 / sizeof(Acc);
+  constexpr u32 kBatch = kRunLoads<Acc>;
   Accumulator<Sum, Acc, kQuad> acc(Fold::kSum, false);
 #pragma unroll 1
   for (; static_cast<int>(count) > 0; count -= kBatch, next += kBatch * step) {
     typename Of::Loaded batch[kBatch];
 #pragma unroll
     for (u32 k = 0; k < kBatch; ++k) {
-      if (k < count) batch[k] = Of::load(next + k * step, kQuad, load_fresh<Vector>);
+      batch[k] = Of::load(next + min(k, count - 1) * step, kQuad, load_fresh<Vector>);
     }
     acc.template take<Acc>(batch, count);
   }
@@ -102,7 +123,7 @@ SCULL_DEVICE Quad<Acc> sum_totals(const Quad<Acc>* next, u64 step, u32 count) {
 // The whole warp calls it, each team once it has left the total of `run`, if that has a slot. A
 // group's total replaces its first member's.
 template <typename Job>
-SCULL_DEVICE void climb(const Job& job, const Sums& sums, typename Job::Segment segment, Run run) {
+SCULL_DEVICE void climb(const Job& job, const Sums& sums, typename Job::Segment& segment, Run run) {
   const u32 number = (run.start - segment.span.start) / kRun, first = run.total - number;
   const u32 runs = (segment.span.len + kRun - 1) / kRun;
   bool climbs = run.total != kFinal;
@@ -131,6 +152,9 @@ SCULL_DEVICE void climb(const Job& job, const Sums& sums, typename Job::Segment 
 // A team that is past the end of the work looks at the last item, and then idles.
 template <typename Job>
 SCULL_DEVICE void sum_runs(const Job& job, const Sums& sums) {
+  // It would take the registers that the loads need.
+  __shared__ typename Job::Segment found[kSumThreads];
+  auto& segment = found[threadIdx.x];
   let_next_launch_start();
   const u32 count = job.runs(), step = gridDim.x * (kSumThreads >> sums.team_bits);
   u32 first = (blockIdx.x * kSumThreads + threadIdx.x) / kWarpSize * sums.teams_of_warp();
@@ -138,8 +162,9 @@ SCULL_DEVICE void sum_runs(const Job& job, const Sums& sums) {
   for (; first < count; first += step) {
     const u32 item = first + sums.team_in_warp();
     Run run = job.run(min(item, count - 1));
-    auto segment = job.segment(run.segment);
+    segment = job.segment(run.segment);
     if (item >= count) segment.width = 0, run.total = kFinal;
+    sync_lanes();
     settle(job, sums, segment, run.total, [&](u32 column) {
       const bool has_columns = column - kQuad * sums.member() < segment.width;
       return job.sum(segment, Span{run.start, has_columns ? run.len : 0}, column, sums.team());
@@ -158,13 +183,14 @@ SCULL_DEVICE void sum_in_warp(const Job& job, const Sums& sums, u32 first, u32 m
   auto own = job.segment(min(item, count - 1));
   if (item >= count || own.span.len > Job::kLongestAlone) own.width = 0;
   job.prefetch(own, lane() >> bits, kWarpSize >> bits);
+  const Slices slices(job, sums, own.width, true);
   found[threadIdx.x] = own;
   sync_lanes();
   const auto* next = found + threadIdx.x - lane() + sums.team_in_warp();
 #pragma unroll 1
   for (u32 done = 0; done < most; done += sums.teams_of_warp()) {
     const auto& segment = next[done];
-    settle(job, sums, segment, kFinal, [&](u32 column) {
+    settle(job, sums, slices, segment, kFinal, [&](u32 column) {
       const bool has_columns = column - kQuad * sums.member() < segment.width;
       return job.sum_alone(segment, has_columns ? segment.span.len : 0, column, sums.team());
     });
@@ -176,8 +202,10 @@ template <typename Job>
 SCULL_DEVICE void sum_short_segments(const Job& job, const Sums& sums) {
   __shared__ typename Job::Segment found[kSumThreads];
   const u32 most = sums.teams_of_warp() * sums.share, count = job.segments();
-  const u32 first = (blockIdx.x * (kSumThreads / kWarpSize) + threadIdx.x / kWarpSize) * most;
-  if (first < count) sum_in_warp(job, sums, first, most, count, found);
+  const u32 step = gridDim.x * (kSumThreads / kWarpSize) * most;
+  u32 first = (blockIdx.x * (kSumThreads / kWarpSize) + threadIdx.x / kWarpSize) * most;
+#pragma unroll 1
+  for (; first < count; first += step) sum_in_warp(job, sums, first, most, count, found);
   // Whatever follows must follow the runs too.
   if (blockIdx.x == gridDim.x - 1) wait_for_previous_launch();
 }

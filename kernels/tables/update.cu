@@ -1,21 +1,10 @@
 // Sums the gradient of each row that a plan names, and applies an optimiser's rule to it at once.
 
 #include "support/prefetch.cuh"
-#include "tables/random.cuh"
-#include "tables/rules.cuh"
 #include "tables/small_batch.cuh"
+#include "tables/update.cuh"
 
 namespace scull {
-
-// What the first launch works out for the second.
-struct Step {
-  Coefficients<float> narrow;
-  Coefficients<double> wide;
-  u64 key;
-  u32 is_taken;
-};
-
-[[maybe_unused]] constexpr u32 kStepBytes = sizeof(Step);
 
 struct BeginArgs {
   const PlanHeader* header;
@@ -45,46 +34,59 @@ SCULL_KERNEL(update_begin, kRowThreads, BeginArgs) {
                 mixed(args.counters[1], number), is_taken};
 }
 
-struct UpdateArgs {
+struct DivideArgs {
   Directory directory;
   Plan plan;
-  Sums sums;
-  // Of the keys. Unless the plan has weights, it has the positions' bags in place of them.
-  Sorted sorted;
-  const Step* step;
   const void* grad;
-  Homes weights;
-  Homes states;
-  UpdateRule rule;
-  u32 rounds_at_random;
+  void* divided;  // in the type that is added in
+  u32 bags;
+  u32 team_bits;
 };
 
-// What a position's term is made of: its bag's stretch of the gradient, over the bag's divisor,
-// times its weight.
-template <typename Acc>
-struct Share {
-  Bag bag = {};
-  u32 padded = 0;
-  Acc weight = 1;
-
-  // `sorted` is what the sort has for the position.
-  SCULL_DEVICE void read(const Plan& plan, u32 sorted) {
-    if (plan.weights) {
-      weight = load_constant(static_cast<const Acc*>(plan.weights) + sorted);
-      sorted = load_constant(plan.owners + sorted);
+// Divides each bag's stretch of the gradient by its divisor. Within the sums a division would be
+// repeated for each id, and would keep their loads from overlapping.
+template <typename T>
+SCULL_DEVICE void divide(const DivideArgs& args) {
+  const u32 team = 1 << args.team_bits;
+  const u32 number = blockIdx.x * (kRowThreads >> args.team_bits) + (threadIdx.x >> args.team_bits);
+  if (number >= args.bags) return;
+  const Bag bag = args.plan.bag(number);
+  const u32 width = args.directory.tables[bag.table & ~kIsMean].width;
+  const Wide<T> divisor = divisor_of(bag, args.plan.padded_in(number));
+  const T* from = static_cast<const T*>(args.grad) + bag.out;
+  Wide<T>* to = static_cast<Wide<T>*>(args.divided) + bag.out;
+#pragma unroll 1
+  for (u32 first = lane() & (team - 1); first < width; first += kQuad * team) {
+    T own[kQuad];
+#pragma unroll
+    for (u32 k = 0; k < kQuad; ++k) own[k] = from[min(first + k * team, width - 1)];
+#pragma unroll
+    for (u32 k = 0; k < kQuad; ++k) {
+      if (first + k * team < width) to[first + k * team] = widen(own[k]) / divisor;
     }
-    bag = plan.bag(sorted), padded = plan.padded_in(sorted);
   }
+}
 
-  SCULL_DEVICE u32 tag() const { return divisor_of(bag, padded); }
-};
+// A position's term is its bag's stretch of the gradient, times its weight. `sorted` is what the
+// sort has for the position.
+template <typename Acc>
+SCULL_DEVICE Term<Acc> term_of(const Plan& plan, u32 sorted) {
+  Acc weight = 1;
+  if (plan.weights) {
+    weight = load_constant(static_cast<const Acc*>(plan.weights) + sorted);
+    sorted = load_constant(plan.owners + sorted);
+  }
+  return {weight, load_constant(&plan.bags[sorted].out)};
+}
 
 template <typename Acc>
-struct BagPlaces : Share<Acc> {
+struct BagPlaces {
   const UpdateArgs& args;
   const u32 end;
   u32 place;
   u32 next;
+  u32 out = 0;
+  Acc weight = 1;
 
   SCULL_DEVICE BagPlaces(const UpdateArgs& args, Span run, u32 team)
       : args(args), end(run.start + run.len), place(run.start + (lane() & (team - 1)) - team) {
@@ -100,27 +102,25 @@ struct BagPlaces : Share<Acc> {
     const u32 own = next;
     place += team;
     next = sorted_at(place + team);
-    if (place < end) this->read(args.plan, own);
+    if (place >= end) return;
+    const Term<Acc> term = term_of<Acc>(args.plan, own);
+    weight = term.weight, out = term.row;
   }
 
-  SCULL_DEVICE u32 row() const { return place < end ? this->bag.out : kNoRow; }
+  SCULL_DEVICE u32 row() const { return place < end ? out : kNoRow; }
+
+  SCULL_DEVICE u32 tag() const { return 0; }
 };
 
-template <typename T, bool kIsAligned>
+template <typename T, bool kIsAligned, typename Grad = Wide<T>>
 struct Update {
   using Acc = Wide<T>;
-  using Strand = QuadStrand<T, kIsAligned, true>;
+  using Strand = QuadStrand<Grad, kIsAligned>;
+  using Segment = NamedRow<T>;
+  using Epilogue = RuleEpilogue<T, kIsAligned>;
   static constexpr u32 kLongestAlone = kShortSegment;
 
   const UpdateArgs& args;
-
-  struct alignas(16) Segment {
-    Term<Acc> first;
-    Span span;
-    u32 width;
-    u32 key;
-    u32 table;
-  };
 
   SCULL_DEVICE u32 runs() const { return args.step->is_taken ? args.sorted.header->runs[0] : 0; }
 
@@ -130,26 +130,34 @@ struct Update {
     return args.step->is_taken ? args.sorted.header->segments : 0;
   }
 
-  SCULL_DEVICE Term<Acc> term_of(u32 sorted) const {
-    Share<Acc> share;
-    share.read(args.plan, sorted);
-    return {share.weight, share.bag.out, share.tag()};
-  }
-
   SCULL_DEVICE Term<Acc> term_at(u32 place) const {
-    return term_of(load_constant(args.sorted.positions + place));
+    return term_of<Acc>(args.plan, load_constant(args.sorted.positions + place));
   }
 
   SCULL_DEVICE Segment segment(u32 number) const {
     const auto [key, start, first] = args.sorted.segments[number];
     const u32 len = args.sorted.segments[number + 1].start - start;
     const u32 table = args.directory.table_of(key);
-    return {term_of(first), {start, len}, args.directory.tables[table].width, key, table};
+    const TableEntry& entry = args.directory.tables[table];
+    const u32 row = key - entry.first_key;
+    const u64 element = u64{row} * entry.width;
+    const bool is_pinned = key < args.directory.pinned_keys;
+    T* weights = static_cast<T*>(is_pinned ? args.weights.pinned : args.weights.device);
+    Acc* states = static_cast<Acc*>(is_pinned ? args.states.pinned : args.states.device);
+    return {weights + entry.weights + element,
+            {start, len},
+            {term_of<Acc>(args.plan, first), term_at(start + (len > 1))},
+            {states + entry.states[0] + (needs_whole_row() ? row : element),
+             states + entry.states[1] + element},
+            entry.width,
+            table,
+            row,
+            is_pinned};
   }
 
   SCULL_DEVICE typename Strand::Terms loader(u32 column, u32 width) const {
-    return {computed_once(reinterpret_cast<u64>(args.grad) + column * sizeof(T)), sizeof(T),
-            width - column};
+    return {computed_once(reinterpret_cast<u64>(args.grad) + column * sizeof(Grad)), sizeof(Grad),
+            width - column, args.plan.header};
   }
 
   template <u32 kLoads = kRunLoads<Acc>>
@@ -157,7 +165,7 @@ struct Update {
     Strand strands[] = {{loader(column_within(column, segment.width), segment.width),
                          {Fold::kSum, run.start == segment.span.start}}};
     BagPlaces<Acc> places(args, run, team);
-    fold_in_team<kLoads>(strands, places, run.len, team);
+    fold_in_team<kLoads, true>(strands, places, run.len, team);
     return strands->acc.total;
   }
 
@@ -166,154 +174,25 @@ struct Update {
     if (any_lane(len > 2)) return sum<kPoolLoads>(segment, {segment.span.start, len}, column, team);
     auto [terms, acc] = Strand{loader(column, segment.width), {Fold::kSum, true}};
     if (column >= segment.width) return acc.total;
-    const auto first = terms.load(segment.first.row);
-    const Term<Acc> second = len > 1 ? term_at(segment.span.start + 1) : Term<Acc>{};
-    acc.take_total(terms.term(first, segment.first.weight, segment.first.tag));
-    if (len > 1) acc.take_total(terms.term(terms.load(second.row), second.weight, second.tag));
+    const auto [first, second] = segment.terms;
+    const decltype(terms.load(0)) loaded[] = {terms.load(first.row), terms.load(second.row)};
+    acc.take_total(terms.term(loaded[0], first.weight));
+    if (len > 1) acc.take_total(terms.term(loaded[1], second.weight));
     return acc.total;
   }
 
   // Not from pinned memory, which the cache need not keep.
   SCULL_DEVICE void prefetch(const Segment& segment, u32 part, u32 parts) const {
-    if (segment.key >= args.directory.pinned_keys) Epilogue(*this, segment).prefetch(part, parts);
+    if (segment.is_pinned) return;
+    scull::prefetch(segment.weights, segment.width * sizeof(T), part, parts);
+#pragma unroll
+    for (u32 k = 0; k < 2; ++k) {
+      if (k < state_count(args.rule))
+        scull::prefetch(segment.states[k], segment.width * sizeof(Acc), part, parts);
+    }
   }
 
   SCULL_DEVICE bool needs_whole_row() const { return args.rule == UpdateRule::kRowwiseAdagrad; }
-
-  struct Epilogue {
-    using Weights = Quads<T, kIsAligned>;
-    using States = Quads<Acc, kIsAligned>;
-
-    const UpdateArgs& args;
-    const Segment& segment;
-    typename Weights::Loaded weights;
-    // Row-wise Adagrad has its sums of squares in the first, and then its rate in the second.
-    Quad<Acc> states[2] = {};
-
-    SCULL_DEVICE Epilogue(const Update& job, const Segment& segment)
-        : args(job.args), segment(segment) {}
-
-    SCULL_DEVICE const Coefficients<Acc>& step() const {
-      if constexpr (sizeof(Acc) == sizeof(float)) {
-        return args.step->narrow;
-      } else {
-        return args.step->wide;
-      }
-    }
-
-    SCULL_DEVICE const TableEntry& table() const { return args.directory.tables[segment.table]; }
-
-    SCULL_DEVICE u32 row() const { return segment.key - table().first_key; }
-
-    template <typename Element>
-    SCULL_DEVICE Element* at(const Homes& homes, u64 offset) const {
-      const bool is_pinned = segment.key < args.directory.pinned_keys;
-      return static_cast<Element*>(is_pinned ? homes.pinned : homes.device) + offset;
-    }
-
-    SCULL_DEVICE u64 element(u32 column) const { return u64{row()} * segment.width + column; }
-
-    SCULL_DEVICE u32 state_count() const {
-      return args.rule == UpdateRule::kAdamW ? 2 : args.rule == UpdateRule::kAdagrad;
-    }
-
-    SCULL_DEVICE void prefetch(u32 part, u32 parts) const {
-      const T* row = at<T>(args.weights, table().weights + element(0));
-      scull::prefetch(row, segment.width * sizeof(T), part, parts);
-      for (u32 k = 0; k < state_count(); ++k) {
-        const Acc* state = at<Acc>(args.states, table().states[k] + element(0));
-        scull::prefetch(state, segment.width * sizeof(Acc), part, parts);
-      }
-    }
-
-    // Before the sum, so that the two waits overlap.
-    SCULL_DEVICE void load(u32 column) {
-      const auto read = [](const auto* word) { return load_once(word); };
-      const u32 left = segment.width - column;
-      const TableEntry& table = this->table();
-      weights = Weights::load(at<T>(args.weights, table.weights + element(column)), left, read);
-#pragma unroll
-      for (u32 k = 0; k < 2; ++k) {
-        if (k >= state_count()) continue;
-        const Acc* state = at<Acc>(args.states, table.states[k] + element(column));
-        states[k] = States::widened(States::load(state, left, read));
-      }
-    }
-
-    SCULL_DEVICE void measure(const Quad<Acc>& grad, u32 column) {
-#pragma unroll
-      for (u32 k = 0; k < kQuad; ++k) {
-        if (column + k < segment.width) states[0].item[k] += grad.item[k] * grad.item[k];
-      }
-    }
-
-    // In the order of a dot product. The team covers 128 columns, or the whole row.
-    SCULL_DEVICE void end_measuring(const Sums& sums, bool is_final) {
-      const Acc* own = states[0].item;
-      Acc squares = (own[0] + own[1]) + (own[2] + own[3]), rate = 0;
-#pragma unroll 1
-      for (u32 distance = 1; distance < sums.team(); distance *= 2) {
-        squares += from_lane(squares, lane() ^ distance);
-      }
-      if (is_final && segment.width > 0 && sums.member() == 0) {
-        Acc& sum = *at<Acc>(args.states, table().states[0] + row());
-        rate = rowwise_rate(step(), squares / static_cast<Acc>(segment.width), sum);
-      }
-      states[1].item[0] = from_member(rate, 0, sums.team());
-    }
-
-    SCULL_DEVICE Quad<Acc> changes(Quad<Acc> grad) {
-      const Coefficients<Acc>& step = this->step();
-      auto& [first, second] = states;
-      if (args.rule == UpdateRule::kAdamW) {
-#pragma unroll
-        for (u32 k = 0; k < kQuad; ++k) {
-          grad.item[k] = adam_change(step, grad.item[k], first.item[k], second.item[k]);
-        }
-      } else if (args.rule == UpdateRule::kAdagrad) {
-#pragma unroll
-        for (u32 k = 0; k < kQuad; ++k) {
-          grad.item[k] = adagrad_change(step, grad.item[k], first.item[k]);
-        }
-      } else {
-        const Acc rate = args.rule == UpdateRule::kSgd ? step.rate : second.item[0];
-        for (Acc& item : grad.item) item *= rate;
-      }
-      return grad;
-    }
-
-    SCULL_DEVICE Quad<T> rounded(const Quad<Acc>& wide, u32 column) const {
-      Quad<T> quad;
-#pragma unroll
-      for (u32 k = 0; k < kQuad; ++k) quad.item[k] = narrow<T>(wide.item[k]);
-      if constexpr (sizeof(T) < sizeof(Acc)) {
-        if (!args.rounds_at_random) return quad;
-        const u64 key = mixed(mixed(args.step->key, table().name), row());
-#pragma unroll
-        for (u32 k = 0; k < kQuad; ++k) {
-          const float unit = unit_of(mixed(key, table().first_column + column + k));
-          quad.item[k] = round_at_random<T>(wide.item[k], unit);
-        }
-      }
-      return quad;
-    }
-
-    SCULL_DEVICE void finish(const Quad<Acc>& grad, u32 column) {
-      const Quad<Acc> change = changes(grad);
-      Quad<Acc> wide = Weights::widened(weights);
-#pragma unroll
-      for (u32 k = 0; k < kQuad; ++k) wide.item[k] = wide.item[k] * step().kept - change.item[k];
-      const u32 left = segment.width - column;
-      const TableEntry& table = this->table();
-      Weights::store(at<T>(args.weights, table.weights + element(column)), left,
-                     rounded(wide, column));
-#pragma unroll
-      for (u32 k = 0; k < 2; ++k) {
-        if (k >= state_count()) continue;
-        States::store(at<Acc>(args.states, table.states[k] + element(column)), left, states[k]);
-      }
-    }
-  };
 };
 
 #define SCULL_UPDATE(name, blocks, ...)                                       \
@@ -322,13 +201,19 @@ struct Update {
     sum_small_batch(__VA_ARGS__{args}, args.sums);                            \
   }
 
-#define SCULL_UPDATES(type, T, blocks)                  \
-  SCULL_UPDATE(update_##type, blocks, Update<T, false>) \
-  SCULL_UPDATE(update_##type##_aligned, blocks, Update<T, true>)
+#define SCULL_UPDATES(type, T, blocks, aligned_blocks)            \
+  SCULL_KERNEL(update_##type##_divide, kRowThreads, DivideArgs) { \
+    divide<T>(args);                                              \
+  }                                                               \
+  SCULL_UPDATE(update_##type, blocks, Update<T, false>)           \
+  SCULL_UPDATE(update_##type##_aligned, aligned_blocks, Update<T, true>)
 
-SCULL_UPDATES(f16, F16, 6)
-SCULL_UPDATES(bf16, BF16, 6)
-SCULL_UPDATES(f32, float, 6)
-SCULL_UPDATES(f64, double, 4)
+SCULL_UPDATES(f16, F16, 6, 7)
+SCULL_UPDATES(bf16, BF16, 6, 7)
+SCULL_UPDATES(f32, float, 6, 7)
+SCULL_UPDATES(f64, double, 4, 4)
+// These read a gradient that is not of the type that is added in.
+SCULL_UPDATE(update_f16_narrow, 7, Update<F16, true, F16>)
+SCULL_UPDATE(update_bf16_narrow, 7, Update<BF16, true, BF16>)
 
 }  // namespace scull

@@ -1966,6 +1966,7 @@ pub mod softmax {
 pub mod sort {
     use super::*;
     pub const COUNT_TILE: u32 = 1024;
+    pub const GROUP_TILES: u32 = 16;
     pub const LARGE_TILE: u32 = 4096;
     pub const MEDIUM_TILE: u32 = 2048;
     pub const SMALL_TILE: u32 = 1024;
@@ -2217,6 +2218,16 @@ pub mod update {
         pub hyperparameters: rules::Hyperparameters,
         pub sink: scull_memory::FaultSink,
     }
+    #[repr(C)]
+    #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct DivideArgs {
+        pub directory: directory::Directory,
+        pub plan: directory::Plan,
+        pub grad: u64,
+        pub divided: u64,
+        pub bags: u32,
+        pub team_bits: u32,
+    }
     pub const STEP_BYTES: u32 = 112;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -2235,6 +2246,14 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_aligned_short");
     pub const UPDATE_BF16_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_aligned_small");
+    pub const UPDATE_BF16_DIVIDE: scull_platform::TypedKernel<update::DivideArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_divide");
+    pub const UPDATE_BF16_NARROW_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_narrow_runs");
+    pub const UPDATE_BF16_NARROW_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_narrow_short");
+    pub const UPDATE_BF16_NARROW_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_narrow_small");
     pub const UPDATE_BF16_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_runs");
     pub const UPDATE_BF16_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
@@ -2247,6 +2266,14 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_short");
     pub const UPDATE_F16_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_small");
+    pub const UPDATE_F16_DIVIDE: scull_platform::TypedKernel<update::DivideArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_divide");
+    pub const UPDATE_F16_NARROW_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_narrow_runs");
+    pub const UPDATE_F16_NARROW_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_narrow_short");
+    pub const UPDATE_F16_NARROW_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_narrow_small");
     pub const UPDATE_F16_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_runs");
     pub const UPDATE_F16_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
@@ -2259,6 +2286,8 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_aligned_short");
     pub const UPDATE_F32_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_aligned_small");
+    pub const UPDATE_F32_DIVIDE: scull_platform::TypedKernel<update::DivideArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_divide");
     pub const UPDATE_F32_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f32_runs");
     pub const UPDATE_F32_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
@@ -2271,6 +2300,8 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_aligned_short");
     pub const UPDATE_F64_ALIGNED_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_aligned_small");
+    pub const UPDATE_F64_DIVIDE: scull_platform::TypedKernel<update::DivideArgs> =
+        scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_divide");
     pub const UPDATE_F64_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f64_runs");
     pub const UPDATE_F64_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
@@ -2473,6 +2504,7 @@ const _: () = {
     assert!(size_of::<take::TakeBandsArgs>() == 248);
     assert!(size_of::<tile::RowLength>() == 24);
     assert!(size_of::<update::BeginArgs>() == 120);
+    assert!(size_of::<update::DivideArgs>() == 104);
     assert!(size_of::<update::Step>() == 112);
     assert!(size_of::<update::UpdateArgs>() == 232);
     assert!(size_of::<walks::MapArgs>() == 528);

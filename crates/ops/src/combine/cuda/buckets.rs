@@ -7,7 +7,7 @@ use scull_platform::LaunchConfig;
 
 use super::call::Call;
 use crate::index::RUN;
-use crate::index::cuda::{Deal, Index, Partition};
+use crate::index::cuda::{Deal, Index, Partition, Parts};
 use crate::support::bindings::bucket::MOST_HELD;
 use crate::support::bindings::buckets::{Buckets, POSITIONS_PER_TOTAL, Slices};
 use crate::support::bindings::deal::{BUCKET_THREADS, Entry};
@@ -62,13 +62,18 @@ impl<'a> BucketCall<'a> {
         let (buckets, slice_packs) = share(call);
         let slices = (outer * packs).div_ceil(slice_packs);
         let deal = Deal::new(buckets, rows, call.row_bytes);
-        let partition = match is_partitioned {
-            true => Partition::new(launch, &index, deal, call.multiprocessors)?,
-            false => Partition::zeroed(),
-        };
         let spilled = if count > MOST_HELD as usize { slices * count } else { 0 };
         let has_totals = count > RUN && call.kernels.table.totals.is_some();
         let totals = if has_totals { count / POSITIONS_PER_TOTAL as usize } else { 0 };
+        let total_bytes = totals * outer * elements * call.kernels.total_bytes;
+        let (partition, spill, totals) = Parts::in_scratch(launch, |parts| {
+            let partition = match is_partitioned {
+                true => Partition::new(parts, &index, deal, call.multiprocessors),
+                false => Partition::zeroed(),
+            };
+            let spill = parts.take::<Entry>(2 * spilled);
+            (partition, spill, parts.take::<u32>(total_bytes.div_ceil(size_of::<u32>())))
+        })?;
         let fills = call.is_fresh && outer * rows * packs <= MOST_FILLED_PACKS;
         let slice = |width: usize| Slices {
             extent: call.extent(width),
@@ -80,8 +85,8 @@ impl<'a> BucketCall<'a> {
             partition,
             packs: slice(packs),
             elements: slice(elements),
-            spill: launch.scratch::<Entry>(2 * spilled)?,
-            totals: launch.scratch::<u8>(totals * outer * elements * call.kernels.total_bytes)?,
+            spill,
+            totals,
             place_bits: deal.places(rows).next_power_of_two().ilog2(),
             unwritten_places: if fills { deal.places(rows) as u32 } else { 0 },
             ..Buckets::zeroed()

@@ -1,7 +1,7 @@
 //! Dealing an index to buckets: the host's side of `kernels/index/deal.cuh` and `partition.cu`.
 
 use scull_memory::Queue;
-use scull_phi::{Launch, Result};
+use scull_phi::Result;
 use scull_platform::LaunchConfig;
 
 use super::Index;
@@ -33,31 +33,26 @@ impl Deal {
 impl Partition {
     pub(crate) const MOST_POSITIONS: usize = (BUCKET_THREADS * LONGEST_PARTITION_TILE) as usize;
 
-    /// Takes the memory from the launch. The index has from 1 to `MOST_POSITIONS` positions.
+    /// The index has from 1 to `MOST_POSITIONS` positions.
     pub(crate) fn new(
-        launch: &mut Launch<'_>,
+        parts: &mut Parts,
         index: &Index,
         deal: Deal,
         multiprocessors: usize,
-    ) -> Result<Self> {
+    ) -> Self {
         let count = index.count as usize;
         let tile_len = count
             .div_ceil(multiprocessors.min(BUCKET_THREADS as usize))
             .next_multiple_of(BUCKET_THREADS as usize)
             .min(LONGEST_PARTITION_TILE as usize);
         let tiles = count.div_ceil(tile_len);
-        let layout = |base: u64| {
-            let mut parts = Parts { base, words: 0 };
-            let partition = Self {
-                entries: parts.take::<Entry>(count),
-                starts: parts.take::<u32>((deal.buckets() + 1) * tiles),
-                lowest_bad: parts.take::<u32>(tiles),
-                tiles: tiles as u32,
-                tile_len: tile_len as u32,
-            };
-            (partition, parts.words)
-        };
-        Ok(layout(launch.scratch::<u32>(layout(0).1)?).0)
+        Self {
+            entries: parts.take::<Entry>(count),
+            starts: parts.take::<u32>((deal.buckets() + 1) * tiles),
+            lowest_bad: parts.take::<u32>(tiles),
+            tiles: tiles as u32,
+            tile_len: tile_len as u32,
+        }
     }
 
     /// With no tiles it launches nothing.

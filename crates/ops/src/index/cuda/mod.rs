@@ -16,7 +16,7 @@ pub(crate) use self::grouping::{Bounds, Verdicts};
 pub(super) use self::grouping::{group_kernel, owners_kernel};
 pub(super) use self::sort::plan_kernel;
 pub(crate) use self::sort::{Purpose, Sort};
-pub(crate) use self::sorted::{Level, Levels, Sorted, levels};
+pub(crate) use self::sorted::{Level, Levels, Parts, Sorted, levels};
 pub(crate) use self::winners::WinnersArgs;
 use super::{Rule, Selection};
 use crate::support::bindings::check_index::{CHECK_INDEX, CHECK_TILE, CheckArgs};

@@ -5,7 +5,7 @@ use scull_memory::Queue;
 use scull_phi::{Launch, Result};
 use scull_platform::LaunchConfig;
 
-use super::{Deal, Index, Partition};
+use super::{Deal, Index, Partition, Parts};
 use crate::index::Selection;
 use crate::support::bindings::bucket::{MOST_HELD, MOST_SCANNED};
 use crate::support::bindings::deal::{BUCKET_THREADS, Entry};
@@ -40,12 +40,13 @@ impl Ranges {
         let range = rows.div_ceil(most).next_power_of_two();
         let blocks = rows.div_ceil(range);
         let deal = Deal { bits: blocks.next_power_of_two().ilog2(), granule_bits: range.ilog2() };
-        let partition = match is_partitioned {
-            true => Partition::new(launch, index, deal, multiprocessors)?,
-            false => Partition::zeroed(),
-        };
-        let spill =
-            launch.scratch::<Entry>(if count > MOST_HELD as usize { 2 * count } else { 0 })?;
+        let (partition, spill) = Parts::in_scratch(launch, |parts| {
+            let partition = match is_partitioned {
+                true => Partition::new(parts, index, deal, multiprocessors),
+                false => Partition::zeroed(),
+            };
+            (partition, parts.take::<Entry>(if count > MOST_HELD as usize { 2 * count } else { 0 }))
+        })?;
         Ok(Self {
             arguments: BucketGroupsArgs { deal, partition, spill, ..Zeroable::zeroed() },
             blocks,

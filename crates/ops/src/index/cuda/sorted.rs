@@ -1,5 +1,7 @@
 //! The memory of a sorted index: the host's side of `kernels/index/sorted.cuh`.
 
+use scull_phi::{Launch, Result};
+
 use super::Index;
 use crate::index::RUN;
 pub(crate) use crate::support::bindings::sorted::Sorted;
@@ -9,14 +11,25 @@ use crate::support::cuda::word_at;
 const _: () = assert!(sorted::RUN as usize == RUN);
 
 /// Hands out parts of a buffer of 32-bit words, each on a cache line of its own.
-pub(super) struct Parts {
+pub(crate) struct Parts {
     pub(super) base: u64,
     pub(super) words: usize,
 }
 
 impl Parts {
+    /// What `layout` makes of one piece of the launch's scratch. Each piece may cost a call of an
+    /// engine's allocator.
+    pub(crate) fn in_scratch<T>(
+        launch: &mut Launch<'_>,
+        layout: impl Fn(&mut Self) -> T,
+    ) -> Result<T> {
+        let mut counted = Self { base: 0, words: 0 };
+        layout(&mut counted);
+        Ok(layout(&mut Self { base: launch.scratch::<u32>(counted.words)?, words: 0 }))
+    }
+
     /// The address of `len` of `T`.
-    pub(super) fn take<T>(&mut self, len: usize) -> u64 {
+    pub(crate) fn take<T>(&mut self, len: usize) -> u64 {
         let address = word_at(self.base, self.words);
         self.words += (len * size_of::<T>().div_ceil(size_of::<u32>())).next_multiple_of(32);
         address

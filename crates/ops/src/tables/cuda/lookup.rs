@@ -18,6 +18,8 @@ use crate::tables::plan::{Part, RECORD_WORDS};
 
 /// On each multiprocessor. They have far more loads in flight than the bus can serve.
 const STAGE_BLOCKS: usize = 16;
+/// The bags that a team takes. With more, the teams that have long ones end late.
+const SHARE: usize = 2;
 
 pub(in crate::tables) fn look_up(context: &DeviceContext, args: LookupArgs<'_>) -> Result<()> {
     let LookupArgs { set, directory, plan, weights, out } = args;
@@ -26,8 +28,14 @@ pub(in crate::tables) fn look_up(context: &DeviceContext, args: LookupArgs<'_>) 
     let (bags, runs) =
         (set.slots * plan.size.batch, plan.parts().range(Part::Runs).len() / RECORD_WORDS);
     // An empty batch has a block too, which reports a bad offset.
-    let work =
-        Work { segments: bags.max(1), runs, totals: runs, columns: set.usual_width(), share: 1 };
+    let work = Work {
+        segments: bags.max(1),
+        runs,
+        totals: runs,
+        columns: set.usual_width(),
+        share: SHARE,
+        most_blocks: usize::MAX,
+    };
     let sharing = Sharing::new(&mut launch, set, &work)?;
     let mut arguments = device::LookupArgs {
         directory: Directory::of(&mut launch, set, directory),

@@ -15,7 +15,7 @@ use crate::support::cuda::word_at;
 use crate::tables::TableSet;
 
 /// A team takes several short segments only if each multiprocessor still gets this many blocks.
-const FEWEST_BLOCKS: usize = 32;
+const FEWEST_BLOCKS: usize = 16;
 
 /// The kernel for the runs of long segments, and that for the short ones.
 pub(super) type Kernels<A> = [TypedKernel<A>; 2];
@@ -51,6 +51,8 @@ pub(super) struct Work {
     pub(super) columns: usize,
     /// Of short segments, for a team.
     pub(super) share: usize,
+    /// For those, on each multiprocessor.
+    pub(super) most_blocks: usize,
 }
 
 /// The launches of a call, with their scratch memory.
@@ -82,7 +84,9 @@ impl Sharing {
         };
         let run_blocks =
             work.runs.div_ceil(teams).min(RUN_BLOCKS as usize * multiprocessors) as u32;
-        Ok(Self { sums, run_blocks, short_blocks: work.segments.div_ceil(teams * share) as u32 })
+        let most = work.most_blocks.saturating_mul(multiprocessors);
+        let short_blocks = work.segments.div_ceil(teams * share).min(most) as u32;
+        Ok(Self { sums, run_blocks, short_blocks })
     }
 
     /// # Safety
@@ -113,7 +117,7 @@ impl Sharing {
         kernel: TypedKernel<A>,
         arguments: A,
     ) -> Result<()> {
-        let most = SMALL_BLOCKS * queue.device().info()?.multiprocessors();
+        let most = SMALL_BLOCKS as usize as u32 * queue.device().info()?.multiprocessors();
         let config =
             LaunchConfig::new((self.run_blocks + self.short_blocks).min(most), SMALL_THREADS);
         // SAFETY: the caller vouches for the memory, and every thread starts by waiting.
