@@ -98,7 +98,6 @@ impl Allocation {
     pub(crate) fn is_left_to(&self, live: &Live) -> bool {
         self.bytes == 0
             || self.block.is_none()
-                && !self.place.is_host()
                 && !self.is_in_graph()
                 && self.loan().is_some_and(|loan| loan.is_only_with(live))
     }

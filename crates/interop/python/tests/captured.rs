@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use anyhow::Result;
 use scull_dlpack::sys::{DLDataType, DLDevice, DLTensor};
 use scull_memory::{ForeignMemory, Stream};
-use scull_ops::Reduction;
+use scull_ops::{EmbeddingTables, FeatureIds, Optimizer, Reduction, Table, TableOptions, TableSet};
 use scull_phi::{DType, DenseTensor, DeviceContext};
 use scull_platform::backend::{ALIGNMENT, MemoryKind};
+use scull_platform::{Error, Pinned};
 use scull_sim::Sim;
 use scull_torch::aten::{BadIndex, Call, Number, Refusal, Site, Source, Tensor};
 
@@ -149,4 +150,52 @@ fn an_embeddings_gradient_is_summed_or_scaled_by_each_ids_count() -> Result<()> 
     };
     check(call(false), [30., 40., 0., 0., 60., 80.], 2)?;
     check(call(true), [30., 40., 0., 0., 30., 40.], 2)
+}
+
+#[test]
+fn a_step_of_pinned_and_other_tables_is_replayed() -> Result<()> {
+    let sim = Sim::builder().build();
+    let device = sim.device(0);
+    let (backend, raw) = (device.backend(), device.backend().create_stream(0)?);
+    let arena =
+        |kind| Ok::<_, Error>(AtomicU64::new(backend.allocate(0, kind, 1 << 20)?.unwrap().address));
+    let take = |arena: &AtomicU64, bytes: usize| {
+        ForeignMemory::new(arena.fetch_add(bytes.next_multiple_of(ALIGNMENT) as u64, SeqCst))
+    };
+    let (on_device, on_host) = (arena(MemoryKind::Device)?, arena(MemoryKind::Pinned)?);
+    let allocate = move |bytes| Ok(take(&on_device, bytes));
+    // SAFETY: the stream and the arenas are never freed.
+    let (stream, _) = unsafe { Stream::from_raw_with_allocator(&device, raw.handle, allocate) }?;
+    let context = DeviceContext::from_stream(stream.clone());
+
+    let specs = [("near", false), ("far", true)].map(|(name, is_pinned)| {
+        Table::new(name, 2, 1).with_initial_bound(0.).with_pinned(is_pinned)
+    });
+    let set = TableSet::new("tables", specs, Optimizer::sgd(1.), &TableOptions::new())?;
+    let parts = set.parts().map(|(dtype, len, is_pinned)| match is_pinned {
+        false => DenseTensor::empty(&context, dtype, &[len]).unwrap(),
+        true => {
+            let memory = take(&on_host, len * dtype.size()).shared_with(&stream);
+            // SAFETY: it is a new part of the arena.
+            unsafe { DenseTensor::from_raw(Pinned::new(&device), memory, dtype, &[len]) }.unwrap()
+        }
+    });
+    // SAFETY: each part is as the set describes it, and the tables are reset before any other use.
+    let mut tables = unsafe { EmbeddingTables::from_parts(set, parts) };
+    tables.reset(&context)?;
+    let ids = DenseTensor::from_slice(&context, &[1], &[1_i64])?;
+    let grad = DenseTensor::from_slice(&context, &[1, 2], &[3_f32, 5.])?;
+
+    // SAFETY: the stream is live, and so is all that the graph uses.
+    unsafe {
+        backend.begin_capture(raw)?;
+        let features = ["near", "far"].map(|name| (name, FeatureIds::fixed(&ids)));
+        let (_, plan) = tables.lookup(&context, features)?;
+        tables.update(&context, &plan, &grad)?;
+        let graph = backend.end_capture(raw)?;
+        (0..2).try_for_each(|_| backend.launch_graph(raw, graph))?;
+    }
+    assert_eq!(tables.weights("near")?.to_vec::<f32>()?, [0., -6.]);
+    assert_eq!(tables.weights("far")?.to_vec::<f32>()?, [0., -10.]);
+    Ok(sim.check()?)
 }

@@ -195,6 +195,35 @@ fn the_engine_captures_work_on_its_own_memory_and_no_other(#[case] rig: Rig) -> 
 #[case::sim(simulated())]
 #[ignore = "needs a GPU"]
 #[case::gpu(real_alone())]
+fn the_engine_captures_work_on_its_pinned_memory_and_the_host_waits_for_it(
+    #[case] rig: Rig,
+) -> Result<()> {
+    let host = Host::new(rig)?;
+    let (backend, place) = (host.rig.device.backend(), host.rig.pinned());
+    let block = backend.allocate(0, MemoryKind::Pinned, 4 * LEN)?.unwrap();
+    let memory = ForeignMemory::new(block.address).shared_with(&host.stream);
+    // SAFETY: the block is freed only after the buffer, and after the work on it.
+    let mut pinned = unsafe { Buffer::<u32, _>::from_raw(&place, memory, LEN) }?;
+    let lent = host.engine.wrap(|memory| memory.shared_with(&host.stream))?;
+    let graph = host.capture(|| Ok(pinned.copy_from_on(&lent, &host.stream)?))?;
+    host.engine.fill(host.engine.words, 5)?;
+    host.replay(graph)?;
+    assert_eq!(*pinned.read()?, [5; LEN]);
+
+    host.engine.dawdle()?;
+    host.engine.fill(host.engine.words, 6)?;
+    pinned.copy_from_on(&lent, &host.stream)?;
+    assert_eq!(*pinned.read()?, [6; LEN]);
+    drop((lent, pinned));
+    // SAFETY: the host has just waited for the last work on it.
+    unsafe { backend.free(block) }?;
+    host.finish(&[graph])
+}
+
+#[rstest]
+#[case::sim(simulated())]
+#[ignore = "needs a GPU"]
+#[case::gpu(real_alone())]
 fn the_watch_gets_each_error_with_its_tag_from_every_replay_too(#[case] rig: Rig) -> Result<()> {
     let host = Host::new(rig)?;
     let taken = || match host.watch.take() {
