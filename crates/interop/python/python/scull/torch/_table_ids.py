@@ -51,6 +51,12 @@ def without_autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, enabled=False)
 
 
+def _long_vector(values: Tensor) -> Tensor:
+    # With many features, even calls that do nothing add up.
+    is_ready = values.dtype == torch.int64 and values.ndim == 1
+    return values if is_ready else values.flatten().long()
+
+
 class Ragged(NamedTuple):
     """A batch, feature by feature."""
 
@@ -81,14 +87,14 @@ class Ragged(NamedTuple):
 
         def ends(ids: Tensor, offsets: Tensor | None) -> Tensor:
             if offsets is not None:
-                return offsets.long()
+                return _long_vector(offsets)
             each = ids.shape[1] if ids.ndim == 2 else 1
             if each not in even:
                 even[each] = torch.arange(len(ids) + 1, device=ids.device) * each
             return even[each]
 
         return Ragged(
-            [ids.flatten().long() for ids, _, _ in parts],
+            [_long_vector(ids) for ids, _, _ in parts],
             torch.stack([ends(ids, offsets) for ids, offsets, _ in parts]).diff(),
             [None if weights is None else weights.flatten() for _, _, weights in parts],
         )
