@@ -75,24 +75,27 @@ SCULL_KERNEL(masked_word_loss, kThreads, Args) {
     mean[c] /= kWindow;
   }
 
-  float scores[kCandidates], odds[kCandidates];
-#pragma unroll
-  for (int k = 0; k < kCandidates; ++k) scores[k] = dot(mean, rows[kWindow + k]);
-  float best = scores[0], total = 0.0f;
-#pragma unroll
-  for (int k = 0; k < kCandidates; ++k) best = scores[k] > best ? scores[k] : best;
+  // Each lane goes on with one candidate's score.
+  const int own = lane() % kCandidates;
+  float score = 0.0f, best = 0.0f, total = 0.0f;
 #pragma unroll
   for (int k = 0; k < kCandidates; ++k) {
-    odds[k] = exp_of_negative(scores[k] - best);
-    total += odds[k];
+    const float other = dot(mean, rows[kWindow + k]);
+    if (k == own) score = other;
+    if (k == 0 || other > best) best = other;
   }
-  if (lane() == 0) args.losses[example] = log_from_one(total) - (scores[0] - best);
+  const float odds = exp_of_negative(score - best);
+#pragma unroll
+  for (int k = 0; k < kCandidates; ++k) total += from_lane(odds, k);
+  const float loss = log_from_one(total) - (score - best);
+  const float own_grad = odds / total - (own == 0 ? 1.0f : 0.0f);
+  if (lane() == 0) args.losses[example] = loss;
 
   float mean_grad[kColumns] = {};
 #pragma unroll
   for (int k = 0; k < kCandidates; ++k) {
     const int row = kWindow + k;
-    const float score_grad = odds[k] / total - (k == 0 ? 1.0f : 0.0f);
+    const float score_grad = from_lane(own_grad, k);
     for (int c = 0; c < kColumns; ++c) {
       mean_grad[c] += score_grad * rows[row][c];
       args.grads[at(row, c)] = scales[row] * score_grad * mean[c];

@@ -11,13 +11,13 @@ use crate::exchange::Exchange;
 use crate::model::{Model, PreparedIds};
 
 /// How many rounds before its own a round's batches are uploaded.
-const AHEAD: usize = 2;
+const AHEAD: usize = 4;
 /// How many rounds the device holds.
-const SLOTS: usize = 4;
+const SLOTS: usize = AHEAD + 2;
 /// The host takes longer to launch a graph than a GPU takes over a small step.
-const MOST_STEPS: usize = 8;
+const MOST_STEPS: usize = 16;
 /// A round has fewer steps, or one, if their batches would have more words than this.
-const ROUND_WORDS: usize = 1 << 18;
+const ROUND_WORDS: usize = 1 << 19;
 /// How many batches past the last step are asked for, at most.
 pub(crate) const SPARE_BATCHES: u64 = ((AHEAD + 1) * MOST_STEPS) as u64;
 
@@ -40,7 +40,6 @@ struct Slot {
     packed: DenseTensor,
     /// What uploads the batches and prepares their ids, and those, which each replay makes anew.
     load: Option<(Graph, Vec<PreparedIds>)>,
-    has_run: bool,
     round: Option<Graph>,
 }
 
@@ -56,7 +55,7 @@ impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
             let upload = DeviceContext::new(device)?;
             let pinned = Buffer::empty(&Pinned::new(device), steps * len)?;
             let packed = DenseTensor::empty(&upload, DType::I32, &[steps, len])?;
-            Ok(Slot { upload, pinned, packed, load: None, has_run: false, round: None })
+            Ok(Slot { upload, pinned, packed, load: None, round: None })
         };
         let devices = context.place().device().into_iter().flat_map(|device| [device; SLOTS]);
         let slots = devices.map(slot).collect::<Result<_>>()?;
@@ -85,8 +84,10 @@ impl<'a, P: Iterator<Item = Vec<i32>>> Pipeline<'a, P> {
             self.loaded += 1;
         }
         let slot = &mut self.slots[self.done % SLOTS];
+        // What ops and NCCL set up on first use would otherwise be part of every replay.
+        let may_capture = self.done > 0;
         self.done += 1;
-        slot.run(self.context, left, |context, batch, prepared| {
+        slot.run(self.context, left, may_capture, |context, batch, prepared| {
             model.step(context, batch, prepared, exchange)
         })
     }
@@ -122,6 +123,7 @@ impl Slot {
         &mut self,
         context: &DeviceContext,
         most: u64,
+        may_capture: bool,
         mut step: impl FnMut(&DeviceContext, Batch<'_>, &PreparedIds) -> Result<()>,
     ) -> Result<u64> {
         let (_, prepared) = self.load.as_ref().context("the batches were never uploaded")?;
@@ -130,8 +132,7 @@ impl Slot {
             (0..count as usize)
                 .try_for_each(|at| step(context, batch_of(&self.packed, at)?, &prepared[at]))
         };
-        // What ops and NCCL set up on first use would otherwise be part of every replay.
-        if !std::mem::replace(&mut self.has_run, true) || count < prepared.len() as u64 {
+        if !may_capture || count < prepared.len() as u64 {
             return round(context).map(|()| count);
         }
         let graph = match &mut self.round {

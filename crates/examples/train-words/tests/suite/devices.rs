@@ -16,24 +16,24 @@ fn a_device_carries_on_with_the_bytes_of_the_cpu(
     let sim = Sim::builder().seed(seed).graphs(has_graphs).build();
     let (context, folder) = (DeviceContext::new(sim.device(0))?, Folder::new()?);
     folder.train_on(&context, &[SMALL, "--steps=13", "--save-every=0"])?;
-    folder.train_on(&context, &[SMALL, "--steps=90"])?;
+    folder.train_on(&context, &[SMALL, "--steps=150"])?;
     sim.check()?;
-    assert!(folder.bytes()? == cpu_bytes(&[SMALL, "--steps=90"])?);
+    assert!(folder.bytes()? == cpu_bytes(&[SMALL, "--steps=150"])?);
     Ok(())
 }
 
 #[test]
-fn eight_steps_are_one_graph_and_their_batches_another() -> Result<()> {
+fn sixteen_steps_are_one_graph_and_their_batches_another() -> Result<()> {
     let (sim, folder) = (Sim::new(0), Folder::new()?);
-    let options = folder.options(&[SMALL, "--steps=160", "--save-every=1000"])?;
+    let options = folder.options(&[SMALL, "--steps=208", "--save-every=1000"])?;
     let mut counts = Vec::new();
     train(&options, &DeviceContext::new(sim.device(0))?, &Alone, |progress| {
-        if matches!(progress, Progress::Stepped(80 | 160)) {
+        if matches!(progress, Progress::Stepped(128 | 208)) {
             let calls = [Call::Copy, Call::LaunchGraph, Call::LaunchHost, Call::SynchronizeStream];
             counts.push(calls.map(|call| sim.stats().calls(call)));
         }
     })?;
-    assert_eq!([0, 1, 2, 3].map(|call| counts[1][call] - counts[0][call]), [0, 20, 0, 0]);
+    assert_eq!([0, 1, 2, 3].map(|call| counts[1][call] - counts[0][call]), [0, 10, 0, 0]);
     Ok(())
 }
 
