@@ -50,14 +50,14 @@ constexpr u32 kThrough = 1u << 31;
 
 // The tiles of a group add up each other's counts, and only groups look back further. Most tiles of
 // a launch run at once, so that each would otherwise read the words of a great many.
-constexpr u32 kGroupTiles = 16;
+constexpr u32 kGroupTiles = 8;
 
 // Decoupled look-back: a scan in one pass, in which each tile sums what those before it published.
 // A group has a word for each tile, and its last tile's is the group's. A word is 0 until it has
 // one more than the count. A group's word later has the count of all tiles up to its end, with the
 // top bit set.
 struct LookBack {
-  static constexpr u32 kBatch = 8;
+  static constexpr u32 kBatch = 4;
   volatile u32* words;
   u32 stride;
   u32 tile;
@@ -357,16 +357,18 @@ SCULL_DEVICE void find_segments(const SortArgs& args) {
   }
 }
 
-#define SCULL_SORT(size, kTile, blocks)                                  \
-  SCULL_DENSE_KERNEL(sort_pass_##size, kSortThreads, blocks, SortArgs) { \
-    sort_pass<kTile / kSortThreads>(args);                               \
-  }                                                                      \
-  SCULL_DENSE_KERNEL(sort_segments_##size, kSortThreads, 4, SortArgs) {  \
-    find_segments<kTile / kSortThreads>(args);                           \
+#define SCULL_SORT(size, kTile, blocks, segments_blocks)                              \
+  SCULL_DENSE_KERNEL(sort_pass_##size, kSortThreads, blocks, SortArgs) {              \
+    sort_pass<kTile / kSortThreads>(args);                                            \
+  }                                                                                   \
+  SCULL_DENSE_KERNEL(sort_segments_##size, kSortThreads, segments_blocks, SortArgs) { \
+    find_segments<kTile / kSortThreads>(args);                                        \
   }
 
-SCULL_SORT(small, kSmallTile, 4)
-SCULL_SORT(medium, kMediumTile, 4)
-SCULL_SORT(large, kLargeTile, 3)
+SCULL_SORT(small, kSmallTile, 4, 4)
+SCULL_SORT(medium, kMediumTile, 4, 4)
+// For about two tiles on each multiprocessor, which are then spread evenly.
+SCULL_SORT(roomy, kLargeTile, 2, 2)
+SCULL_SORT(large, kLargeTile, 3, 4)
 
 }  // namespace scull

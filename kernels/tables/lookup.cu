@@ -4,6 +4,9 @@
 
 namespace scull {
 
+// On each multiprocessor.
+constexpr u32 kLookupRunBlocks = 4;
+
 struct LookupArgs {
   Directory directory;
   Plan plan;
@@ -44,6 +47,8 @@ struct KeyPlaces {
 template <typename T, bool kIsAligned>
 struct Lookup {
   using Acc = Wide<T>;
+  // A run is a long chain of additions, and there are few.
+  static constexpr u32 kRunLoads = sizeof(Acc) == sizeof(float) ? 2 * kPoolLoads : kPoolLoads;
   static constexpr u32 kLongestAlone = kRun;
 
   const LookupArgs& args;
@@ -81,7 +86,7 @@ struct Lookup {
                       : reinterpret_cast<u64>(args.weights.device) + before * sizeof(T)};
   }
 
-  template <u32 kLoads = kRunLoads<Acc>>
+  template <u32 kLoads = kRunLoads>
   SCULL_DEVICE Quad<Acc> sum(const Segment& segment, Span run, u32 column, u32 team) const {
     column = column_within(column, segment.width);
     QuadStrand<T, kIsAligned> strands[] = {
@@ -122,13 +127,13 @@ struct Lookup {
   };
 };
 
-#define SCULL_LOOKUPS(type, T, blocks)                            \
-  SCULL_SUMS(lookup_##type, blocks, LookupArgs, Lookup<T, false>) \
-  SCULL_SUMS(lookup_##type##_aligned, blocks, LookupArgs, Lookup<T, true>)
+#define SCULL_LOOKUPS(type, T, blocks, aligned_blocks)                              \
+  SCULL_SUMS(lookup_##type, kLookupRunBlocks, blocks, LookupArgs, Lookup<T, false>) \
+  SCULL_SUMS(lookup_##type##_aligned, kLookupRunBlocks, aligned_blocks, LookupArgs, Lookup<T, true>)
 
-SCULL_LOOKUPS(f16, F16, 8)
-SCULL_LOOKUPS(bf16, BF16, 8)
-SCULL_LOOKUPS(f32, float, 8)
-SCULL_LOOKUPS(f64, double, 5)
+SCULL_LOOKUPS(f16, F16, 6, 8)
+SCULL_LOOKUPS(bf16, BF16, 6, 8)
+SCULL_LOOKUPS(f32, float, 6, 8)
+SCULL_LOOKUPS(f64, double, 5, 5)
 
 }  // namespace scull

@@ -63,6 +63,7 @@ SCULL_DEVICE void sum_in_block(const Job& job, const Sums& sums, Span run, bool 
   }
 }
 
+// Only the epilogue and the arrivals need the launch before.
 template <typename Job>
 SCULL_DEVICE void sum_small_batch(const Job& job, const Sums& sums) {
   using Acc = typename Job::Acc;
@@ -71,7 +72,6 @@ SCULL_DEVICE void sum_small_batch(const Job& job, const Sums& sums) {
     Quad<Acc> tile[kSmallLoads<Acc> * kSmallThreads];
     typename Job::Segment found[kSmallThreads];
   } room;
-  wait_for_previous_launch();
   const u32 runs = job.runs(), segments = job.segments();
 #pragma unroll 1
   for (u32 item = blockIdx.x; item < runs; item += gridDim.x) {
@@ -80,6 +80,7 @@ SCULL_DEVICE void sum_small_batch(const Job& job, const Sums& sums) {
     sum_in_block(job, sums, {run.start, run.len}, run.start == segment.span.start, segment.width,
                  room.tile, row);
     if (threadIdx.x >= kWarpSize) continue;
+    wait_for_previous_launch();
     if (sums.team_in_warp() > 0) segment.width = 0, run.total = kFinal;
     settle(job, sums, segment, run.total, [&](u32 column) { return row[column / kQuad]; });
     if (any_lane(run.total != kFinal)) climb(job, sums, segment, run);
@@ -93,8 +94,10 @@ SCULL_DEVICE void sum_small_batch(const Job& job, const Sums& sums) {
   const u32 own = (gridDim.x - 1 - blockIdx.x) * kWarps + threadIdx.x / kWarpSize;
 #pragma unroll 1
   for (u32 first = own * most; first < segments; first += warps * most) {
-    sum_in_warp(job, sums, first, most, segments, room.found);
+    sum_in_warp<true>(job, sums, first, most, segments, room.found);
   }
+  // Even with no work, whatever follows must follow the launch before.
+  wait_for_previous_launch();
 }
 
 }  // namespace scull

@@ -2,8 +2,8 @@
 // segments are its bags, and an update's are the rows that those name.
 //
 // A team of lanes takes one run. One launch takes the runs of long segments. Each leaves its total,
-// and the team that is the last to do so for a group folds that group. The short segments need far
-// fewer registers, so they have a launch of their own, beside that one.
+// and the team that is the last to do so for a group folds that group. The short segments have a
+// launch of their own, beside that one.
 #pragma once
 
 #include "tables/directory.cuh"
@@ -12,15 +12,10 @@
 namespace scull {
 
 constexpr u32 kSumThreads = 128;
-// Of the launch for runs, on each multiprocessor.
-constexpr u32 kRunBlocks = 4;
-
-// A run is a long chain of additions, so its team has more loads in flight.
-template <typename Acc>
-constexpr u32 kRunLoads = sizeof(Acc) == sizeof(float) ? 2 * kPoolLoads : kPoolLoads;
 
 // A job has:
 //   Acc                             the type that is added in
+//   kRunLoads                       the loads that a lane has in flight for a run
 //   kLongestAlone                   a longer segment is among the runs
 //   runs(), run(number)             those
 //   segments(), segment(number)     a Segment has its `span` and `width`
@@ -103,10 +98,9 @@ SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::S
   settle(job, sums, Slices(job, sums, segment.width, slot == kFinal), segment, slot, sum);
 }
 
-template <typename Acc>
+template <u32 kBatch, typename Acc>
 SCULL_DEVICE Quad<Acc> sum_totals(const Quad<Acc>* next, u64 step, u32 count) {
   using Of = Quads<Acc, true>;
-  constexpr u32 kBatch = kRunLoads<Acc>;
   Accumulator<Sum, Acc, kQuad> acc(Fold::kSum, false);
 #pragma unroll 1
   for (; static_cast<int>(count) > 0; count -= kBatch, next += kBatch * step) {
@@ -142,8 +136,9 @@ SCULL_DEVICE void climb(const Job& job, const Sums& sums, typename Job::Segment&
     climbs = from_member(u32{climbs}, 0, sums.team());
     if (!climbs) segment.width = 0;
     settle(job, sums, segment, reach >= runs ? kFinal : first + start, [&](u32 column) {
-      return sum_totals(sums.total_at<typename Job::Acc>(first + start, column),
-                        u64{stride} * sums.pitch, column < segment.width ? members : 0);
+      return sum_totals<Job::kRunLoads>(sums.total_at<typename Job::Acc>(first + start, column),
+                                        u64{stride} * sums.pitch,
+                                        column < segment.width ? members : 0);
     });
     climbs = climbs && reach < runs;
   }
@@ -175,8 +170,9 @@ SCULL_DEVICE void sum_runs(const Job& job, const Sums& sums) {
 
 // The whole warp calls it, for the short ones among `most` segments from `first` on. That is a
 // power of two, with at least one for each team and at most one for each lane. The lanes look them
-// up side by side, into the shared `found`, which has room for one for each thread.
-template <typename Job>
+// up side by side, into the shared `found`, which has room for one for each thread. A small batch
+// waits for the launch before only once it has looked them up.
+template <bool kIsSmall, typename Job>
 SCULL_DEVICE void sum_in_warp(const Job& job, const Sums& sums, u32 first, u32 most, u32 count,
                               typename Job::Segment* found) {
   const u32 item = first + (lane() & (most - 1)), bits = __ffs(most) - 1;
@@ -185,6 +181,7 @@ SCULL_DEVICE void sum_in_warp(const Job& job, const Sums& sums, u32 first, u32 m
   job.prefetch(own, lane() >> bits, kWarpSize >> bits);
   const Slices slices(job, sums, own.width, true);
   found[threadIdx.x] = own;
+  if (kIsSmall) wait_for_previous_launch();
   sync_lanes();
   const auto* next = found + threadIdx.x - lane() + sums.team_in_warp();
 #pragma unroll 1
@@ -205,7 +202,7 @@ SCULL_DEVICE void sum_short_segments(const Job& job, const Sums& sums) {
   const u32 step = gridDim.x * (kSumThreads / kWarpSize) * most;
   u32 first = (blockIdx.x * (kSumThreads / kWarpSize) + threadIdx.x / kWarpSize) * most;
 #pragma unroll 1
-  for (; first < count; first += step) sum_in_warp(job, sums, first, most, count, found);
+  for (; first < count; first += step) sum_in_warp<false>(job, sums, first, most, count, found);
   // Whatever follows must follow the runs too.
   if (blockIdx.x == gridDim.x - 1) wait_for_previous_launch();
 }
@@ -215,8 +212,8 @@ SCULL_DEVICE u32 column_within(u32 column, u32 width) {
   return min(column, (width - 1) & -kQuad);
 }
 
-#define SCULL_SUMS(name, short_blocks, Args, ...)                     \
-  SCULL_DENSE_KERNEL(name##_runs, kSumThreads, kRunBlocks, Args) {    \
+#define SCULL_SUMS(name, run_blocks, short_blocks, Args, ...)         \
+  SCULL_DENSE_KERNEL(name##_runs, kSumThreads, run_blocks, Args) {    \
     sum_runs(__VA_ARGS__{args}, args.sums);                           \
   }                                                                   \
   SCULL_DENSE_KERNEL(name##_short, kSumThreads, short_blocks, Args) { \

@@ -6,9 +6,12 @@
 
 namespace scull {
 
+// On each multiprocessor, of the kernels that most tables use.
+constexpr u32 kUpdateBlocks = 7;
+
 struct BeginArgs {
   const PlanHeader* header;
-  const u8* skip;  // may be null
+  const u8* skip;
   const double* learning_rate;
   i64* counters;  // the steps so far, and the seed
   Step* step;
@@ -25,13 +28,12 @@ SCULL_KERNEL(update_begin, kRowThreads, BeginArgs) {
   if (at < args.arrival_count) args.arrivals[at] = 0;
   if (at > 0) return;
   args.header->report(args.sink);
-  const bool is_taken = args.header->lowest_bad == 0 && !(args.skip && *args.skip);
   const u64 number = min(u64(args.counters[0]) + 1, u64{INT64_MAX});
-  if (is_taken) args.counters[0] = number;
+  if (is_taken(args.header, args.skip)) args.counters[0] = number;
   const double rate = *args.learning_rate;
   *args.step = {coefficients_of<float>(args.rule, args.hyperparameters, rate, number),
                 coefficients_of<double>(args.rule, args.hyperparameters, rate, number),
-                mixed(args.counters[1], number), is_taken};
+                mixed(args.counters[1], number)};
 }
 
 struct DivideArgs {
@@ -118,17 +120,21 @@ struct Update {
   using Strand = QuadStrand<Grad, kIsAligned>;
   using Segment = NamedRow<T>;
   using Epilogue = RuleEpilogue<T, kIsAligned>;
+  // A large batch has many runs, for which more teams do better than more loads in each.
+  static constexpr u32 kRunLoads = kPoolLoads;
   static constexpr u32 kLongestAlone = kShortSegment;
 
   const UpdateArgs& args;
 
-  SCULL_DEVICE u32 runs() const { return args.step->is_taken ? args.sorted.header->runs[0] : 0; }
+  SCULL_DEVICE u32 unless_skipped(u32 count) const {
+    return is_taken(args.plan.header, args.skip) ? count : 0;
+  }
+
+  SCULL_DEVICE u32 runs() const { return unless_skipped(args.sorted.header->runs[0]); }
 
   SCULL_DEVICE Run run(u32 number) const { return args.sorted.runs[0][number]; }
 
-  SCULL_DEVICE u32 segments() const {
-    return args.step->is_taken ? args.sorted.header->segments : 0;
-  }
+  SCULL_DEVICE u32 segments() const { return unless_skipped(args.sorted.header->segments); }
 
   SCULL_DEVICE Term<Acc> term_at(u32 place) const {
     return term_of<Acc>(args.plan, load_constant(args.sorted.positions + place));
@@ -160,18 +166,17 @@ struct Update {
             width - column, args.plan.header};
   }
 
-  template <u32 kLoads = kRunLoads<Acc>>
   SCULL_DEVICE Quad<Acc> sum(const Segment& segment, Span run, u32 column, u32 team) const {
     Strand strands[] = {{loader(column_within(column, segment.width), segment.width),
                          {Fold::kSum, run.start == segment.span.start}}};
     BagPlaces<Acc> places(args, run, team);
-    fold_in_team<kLoads, true>(strands, places, run.len, team);
+    fold_in_team<kRunLoads, true>(strands, places, run.len, team);
     return strands->acc.total;
   }
 
   // Most have one term or two, for which a team would spend more on sharing than it saves.
   SCULL_DEVICE Quad<Acc> sum_alone(const Segment& segment, u32 len, u32 column, u32 team) const {
-    if (any_lane(len > 2)) return sum<kPoolLoads>(segment, {segment.span.start, len}, column, team);
+    if (any_lane(len > 2)) return sum(segment, {segment.span.start, len}, column, team);
     auto [terms, acc] = Strand{loader(column, segment.width), {Fold::kSum, true}};
     if (column >= segment.width) return acc.total;
     const auto [first, second] = segment.terms;
@@ -181,9 +186,11 @@ struct Update {
     return acc.total;
   }
 
-  // Not from pinned memory, which the cache need not keep.
+  // Not from pinned memory, which the cache need not keep. Nor if rows have several terms each:
+  // their loads then hide the wait, and need all of the cache's bandwidth.
   SCULL_DEVICE void prefetch(const Segment& segment, u32 part, u32 parts) const {
-    if (segment.is_pinned) return;
+    const Header& sorted = *args.sorted.header;
+    if (segment.is_pinned || 2 * sorted.segments < sorted.positions) return;
     scull::prefetch(segment.weights, segment.width * sizeof(T), part, parts);
 #pragma unroll
     for (u32 k = 0; k < 2; ++k) {
@@ -196,7 +203,7 @@ struct Update {
 };
 
 #define SCULL_UPDATE(name, blocks, ...)                                       \
-  SCULL_SUMS(name, blocks, UpdateArgs, __VA_ARGS__)                           \
+  SCULL_SUMS(name, blocks, blocks, UpdateArgs, __VA_ARGS__)                   \
   SCULL_DENSE_KERNEL(name##_small, kSmallThreads, kSmallBlocks, UpdateArgs) { \
     sum_small_batch(__VA_ARGS__{args}, args.sums);                            \
   }
@@ -208,12 +215,12 @@ struct Update {
   SCULL_UPDATE(update_##type, blocks, Update<T, false>)           \
   SCULL_UPDATE(update_##type##_aligned, aligned_blocks, Update<T, true>)
 
-SCULL_UPDATES(f16, F16, 6, 7)
-SCULL_UPDATES(bf16, BF16, 6, 7)
-SCULL_UPDATES(f32, float, 6, 7)
+SCULL_UPDATES(f16, F16, 5, kUpdateBlocks)
+SCULL_UPDATES(bf16, BF16, 5, kUpdateBlocks)
+SCULL_UPDATES(f32, float, 5, kUpdateBlocks)
 SCULL_UPDATES(f64, double, 4, 4)
 // These read a gradient that is not of the type that is added in.
-SCULL_UPDATE(update_f16_narrow, 7, Update<F16, true, F16>)
-SCULL_UPDATE(update_bf16_narrow, 7, Update<BF16, true, BF16>)
+SCULL_UPDATE(update_f16_narrow, kUpdateBlocks, Update<F16, true, F16>)
+SCULL_UPDATE(update_bf16_narrow, kUpdateBlocks, Update<BF16, true, BF16>)
 
 }  // namespace scull

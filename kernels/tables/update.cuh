@@ -12,10 +12,15 @@ struct Step {
   Coefficients<float> narrow;
   Coefficients<double> wide;
   u64 key;
-  u32 is_taken;
 };
 
 [[maybe_unused]] constexpr u32 kStepBytes = sizeof(Step);
+
+// `skip` may be null.
+SCULL_DEVICE bool is_taken(const PlanHeader* header, const u8* skip) {
+  const bool is_skipped = skip && *skip;
+  return header->lowest_bad == 0 && !is_skipped;
+}
 
 struct UpdateArgs {
   Directory directory;
@@ -23,6 +28,7 @@ struct UpdateArgs {
   Sums sums;
   // Of the keys. Unless the plan has weights, it has the positions' bags in place of them.
   Sorted sorted;
+  const u8* skip;
   const Step* step;
   const void* grad;
   Homes weights;

@@ -1416,6 +1416,7 @@ pub mod lookup {
         scull_platform::TypedKernel::new(&images::LOOKUP, "lookup_f64_runs");
     pub const LOOKUP_F64_SHORT: scull_platform::TypedKernel<lookup::LookupArgs> =
         scull_platform::TypedKernel::new(&images::LOOKUP, "lookup_f64_short");
+    pub const LOOKUP_RUN_BLOCKS: u32 = 4;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct LookupArgs {
@@ -1966,7 +1967,7 @@ pub mod softmax {
 pub mod sort {
     use super::*;
     pub const COUNT_TILE: u32 = 1024;
-    pub const GROUP_TILES: u32 = 16;
+    pub const GROUP_TILES: u32 = 8;
     pub const LARGE_TILE: u32 = 4096;
     pub const MEDIUM_TILE: u32 = 2048;
     pub const SMALL_TILE: u32 = 1024;
@@ -1976,12 +1977,16 @@ pub mod sort {
         scull_platform::TypedKernel::new(&images::SORT, "sort_pass_large");
     pub const SORT_PASS_MEDIUM: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_pass_medium");
+    pub const SORT_PASS_ROOMY: scull_platform::TypedKernel<sort::SortArgs> =
+        scull_platform::TypedKernel::new(&images::SORT, "sort_pass_roomy");
     pub const SORT_PASS_SMALL: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_pass_small");
     pub const SORT_SEGMENTS_LARGE: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_segments_large");
     pub const SORT_SEGMENTS_MEDIUM: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_segments_medium");
+    pub const SORT_SEGMENTS_ROOMY: scull_platform::TypedKernel<sort::SortArgs> =
+        scull_platform::TypedKernel::new(&images::SORT, "sort_segments_roomy");
     pub const SORT_SEGMENTS_SMALL: scull_platform::TypedKernel<sort::SortArgs> =
         scull_platform::TypedKernel::new(&images::SORT, "sort_segments_small");
     pub const SORT_THREADS: u32 = 256;
@@ -2108,7 +2113,6 @@ pub mod stage {
 #[allow(dead_code, missing_docs, nonstandard_style, unused_imports, clippy::all)]
 pub mod sums {
     use super::*;
-    pub const RUN_BLOCKS: u32 = 4;
     pub const SUM_THREADS: u32 = 128;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -2228,15 +2232,13 @@ pub mod update {
         pub bags: u32,
         pub team_bits: u32,
     }
-    pub const STEP_BYTES: u32 = 112;
+    pub const STEP_BYTES: u32 = 104;
     #[repr(C)]
     #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     pub struct Step {
         pub narrow: rules::CoefficientsFloat,
         pub wide: rules::CoefficientsDouble,
         pub key: u64,
-        pub is_taken: u32,
-        pub padding_4: [u8; 4],
     }
     pub const UPDATE_BEGIN: scull_platform::TypedKernel<update::BeginArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_begin");
@@ -2260,6 +2262,7 @@ pub mod update {
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_short");
     pub const UPDATE_BF16_SMALL: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_bf16_small");
+    pub const UPDATE_BLOCKS: u32 = 7;
     pub const UPDATE_F16_ALIGNED_RUNS: scull_platform::TypedKernel<update::UpdateArgs> =
         scull_platform::TypedKernel::new(&images::UPDATE, "update_f16_aligned_runs");
     pub const UPDATE_F16_ALIGNED_SHORT: scull_platform::TypedKernel<update::UpdateArgs> =
@@ -2315,6 +2318,7 @@ pub mod update {
         pub plan: directory::Plan,
         pub sums: sums::Sums,
         pub sorted: sorted::Sorted,
+        pub skip: u64,
         pub step: u64,
         pub grad: u64,
         pub weights: directory::Homes,
@@ -2505,8 +2509,8 @@ const _: () = {
     assert!(size_of::<tile::RowLength>() == 24);
     assert!(size_of::<update::BeginArgs>() == 120);
     assert!(size_of::<update::DivideArgs>() == 104);
-    assert!(size_of::<update::Step>() == 112);
-    assert!(size_of::<update::UpdateArgs>() == 232);
+    assert!(size_of::<update::Step>() == 104);
+    assert!(size_of::<update::UpdateArgs>() == 240);
     assert!(size_of::<walks::MapArgs>() == 528);
     assert!(size_of::<walks::ZeroCheck>() == 48);
     assert!(size_of::<winners::WinnersArgs>() == 176);

@@ -58,7 +58,8 @@ impl Ranges {
     /// index, and a group for each row.
     pub(super) unsafe fn run(&self, queue: &mut Queue<'_>, grouping: Grouping) -> Result<()> {
         let arguments = BucketGroupsArgs { grouping, ..self.arguments };
-        let config = LaunchConfig::new(self.blocks as u32, BUCKET_THREADS).with_early_start(true);
+        let config = LaunchConfig::new(self.blocks as u32, BUCKET_THREADS)
+            .with_early_start(arguments.partition.tiles > 0);
         // SAFETY: `new` sized the memory, and the ranges share no row and no place. A block waits
         // before it reads the partition.
         unsafe {

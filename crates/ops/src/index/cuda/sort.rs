@@ -35,8 +35,11 @@ impl Passes {
         let count = bits.div_ceil(MOST_DIGIT_BITS);
         let (tile, pass_kernel, segments_kernel) = match len {
             ..=0x2_0000 => (sort::SMALL_TILE, sort::SORT_PASS_SMALL, sort::SORT_SEGMENTS_SMALL),
-            0x2_0001..=0x10_0000 => {
+            0x2_0001..=0x8_0000 => {
                 (sort::MEDIUM_TILE, sort::SORT_PASS_MEDIUM, sort::SORT_SEGMENTS_MEDIUM)
+            }
+            0x8_0001..=0x10_0000 => {
+                (sort::LARGE_TILE, sort::SORT_PASS_ROOMY, sort::SORT_SEGMENTS_ROOMY)
             }
             _ => (sort::LARGE_TILE, sort::SORT_PASS_LARGE, sort::SORT_SEGMENTS_LARGE),
         };

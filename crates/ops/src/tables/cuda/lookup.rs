@@ -34,7 +34,7 @@ pub(in crate::tables) fn look_up(context: &DeviceContext, args: LookupArgs<'_>) 
         totals: runs,
         columns: set.usual_width(),
         share: SHARE,
-        most_blocks: usize::MAX,
+        most_blocks: [device::LOOKUP_RUN_BLOCKS as usize, usize::MAX],
     };
     let sharing = Sharing::new(&mut launch, set, &work)?;
     let mut arguments = device::LookupArgs {

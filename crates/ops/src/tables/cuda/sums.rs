@@ -8,7 +8,7 @@ use scull_platform::{LaunchConfig, TypedKernel};
 use crate::support::bindings::platform::WARP_SIZE;
 use crate::support::bindings::quads::QUAD;
 use crate::support::bindings::small_batch::{SMALL_BLOCKS, SMALL_THREADS};
-use crate::support::bindings::sums::{RUN_BLOCKS, SUM_THREADS, Sums};
+use crate::support::bindings::sums::{SUM_THREADS, Sums};
 use crate::support::bindings::team::POOL_LOADS;
 use crate::support::bindings::tile::VECTOR_BYTES;
 use crate::support::cuda::word_at;
@@ -51,8 +51,8 @@ pub(super) struct Work {
     pub(super) columns: usize,
     /// Of short segments, for a team.
     pub(super) share: usize,
-    /// For those, on each multiprocessor.
-    pub(super) most_blocks: usize,
+    /// On each multiprocessor, for the runs and for the short segments.
+    pub(super) most_blocks: [usize; 2],
 }
 
 /// The launches of a call, with their scratch memory.
@@ -82,10 +82,9 @@ impl Sharing {
             share: share as u32,
             ..Zeroable::zeroed()
         };
-        let run_blocks =
-            work.runs.div_ceil(teams).min(RUN_BLOCKS as usize * multiprocessors) as u32;
-        let most = work.most_blocks.saturating_mul(multiprocessors);
-        let short_blocks = work.segments.div_ceil(teams * share).min(most) as u32;
+        let most = work.most_blocks.map(|each| each.saturating_mul(multiprocessors));
+        let run_blocks = work.runs.div_ceil(teams).min(most[0]) as u32;
+        let short_blocks = work.segments.div_ceil(teams * share).min(most[1]) as u32;
         Ok(Self { sums, run_blocks, short_blocks })
     }
 
@@ -117,10 +116,11 @@ impl Sharing {
         kernel: TypedKernel<A>,
         arguments: A,
     ) -> Result<()> {
-        let most = SMALL_BLOCKS as usize as u32 * queue.device().info()?.multiprocessors();
+        let most = SMALL_BLOCKS * queue.device().info()?.multiprocessors();
         let config =
             LaunchConfig::new((self.run_blocks + self.short_blocks).min(most), SMALL_THREADS);
-        // SAFETY: the caller vouches for the memory, and every thread starts by waiting.
+        // SAFETY: the caller vouches for the memory, and a thread waits before it reads the
+        // step or an arrival.
         unsafe { queue.launch_typed(kernel, config.with_early_start(true), arguments) }
     }
 }

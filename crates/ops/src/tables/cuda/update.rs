@@ -20,9 +20,9 @@ use crate::tables::{Optimizer, TablePooling};
 
 /// The rows that a team takes at a time. Those of all running teams must fit in the L2 cache.
 const SHARE: usize = 8;
-/// On each multiprocessor. The host does not know how many rows a batch names, and a block that
-/// finds none still takes time.
-const MOST_BLOCKS: usize = 56;
+/// Of the blocks for short segments. The host does not know how many rows a batch names, and a block
+/// that finds none still takes time.
+const MOST_WAVES: usize = 8;
 /// The positions of a batch that takes one launch.
 const MOST_SMALL: usize = 1 << 15;
 
@@ -35,7 +35,14 @@ pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -
     let columns = if rule == Rule::RowwiseAdagrad { set.widest() } else { set.usual_width() };
     let segments = positions.min(set.keys);
     let (runs, totals) = (level.runs, level.totals);
-    let work = Work { segments, runs, totals, columns, share: SHARE, most_blocks: MOST_BLOCKS };
+    let work = Work {
+        segments,
+        runs,
+        totals,
+        columns,
+        share: SHARE,
+        most_blocks: [1, MOST_WAVES].map(|waves| waves * device::UPDATE_BLOCKS as usize),
+    };
     let sharing = Sharing::new(&mut launch, set, &work)?;
     let [weights, states] = [weights, states].map(|pair| {
         let [device, pinned] = pair.map(|tensor| launch.update(tensor));
@@ -46,6 +53,7 @@ pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -
         plan: Plan::of(&mut launch, plan),
         sums: sharing.sums,
         sorted: sorted_at(launch.read(args.sorted), plan),
+        skip: args.skip.map_or(0, |skip| launch.read(skip)),
         step: launch.scratch::<u8>(STEP_BYTES as usize)?,
         grad: launch.read(args.grad),
         weights,
@@ -60,7 +68,7 @@ pub(in crate::tables) fn update(context: &DeviceContext, args: UpdateArgs<'_>) -
     };
     let begin = BeginArgs {
         header: arguments.plan.header,
-        skip: args.skip.map_or(0, |skip| launch.read(skip)),
+        skip: arguments.skip,
         learning_rate: launch.read(args.learning_rate),
         counters: launch.update(args.counters),
         step: arguments.step,
