@@ -27,15 +27,17 @@ template <typename Acc>
 SCULL_DEVICE void fold_totals(const PoolArgs& args, u32 segment, u32 window, u32 slot, u32 runs,
                               u32 first) {
   const u32 len = args.is_final ? (runs + args.stride - 1) / args.stride : min(runs, kRun);
-  u32 terms = 0;
+  const u32 counted = args.is_final ? runs : len;
   bool has_gap = false;
 #pragma unroll 8
-  for (u32 at = lane(); at < (args.is_final ? runs : len); at += kWarpSize) {
-    terms += args.counts[slot + at];
+  for (u32 at = lane(); at < counted; at += kWarpSize) {
     has_gap |= args.long_segments[window + min(at, runs - 2)] != segment;
   }
   // With bad offsets another segment may have taken a window, whose slot is then unwritten.
   if (any_lane(has_gap)) return;
+  u32 terms = 0;
+#pragma unroll 8
+  for (u32 at = lane(); at < counted; at += kWarpSize) terms += args.counts[slot + at];
 
   const u32 column = min(first + lane(), args.width - 1);
   auto* own = static_cast<typename Acc::Total*>(args.totals) + u64{slot} * args.width + column;

@@ -26,18 +26,18 @@ pub struct PlanSize {
     pub(super) is_weighted: bool,
 }
 
-/// The parts of a plan, in the order that they lie in. `kernels/tables/directory.cuh` says what
-/// each is.
+/// The parts of a plan, in the order that they lie in, which aligns each with no gap.
+/// `kernels/tables/directory.cuh` says what each is.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
 pub(super) enum Part {
     Header,
-    Padded,
+    Runs,
     Bags,
+    Weights,
     Keys,
     Owners,
-    Weights,
-    Runs,
+    Padded,
 }
 
 /// Where those are, in one tensor of u32.
@@ -52,17 +52,16 @@ impl Parts {
         let padded = if set.has_padded_mean { bags } else { 0 };
         let runs = if size.longest > RUN { most_totals(positions) } else { 0 };
         let [bags, runs] = [bags, runs].map(|records| records * RECORD_WORDS);
-        Self([HEADER_WORDS, padded, bags, positions, positions, weights, runs])
+        Self([HEADER_WORDS, runs, bags, weights, positions, positions, padded])
     }
 
     pub(super) fn range(&self, part: Part) -> Range<usize> {
-        let before = self.0[..part as usize].iter();
-        let start = before.map(|len| len.next_multiple_of(RECORD_WORDS)).sum();
+        let start = self.0[..part as usize].iter().sum();
         start..start + self.0[part as usize]
     }
 
     pub(super) fn words(&self) -> usize {
-        self.range(Part::Runs).end
+        self.0.iter().sum()
     }
 }
 

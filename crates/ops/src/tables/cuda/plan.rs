@@ -90,9 +90,11 @@ pub(in crate::tables) fn list_ids(context: &DeviceContext, args: ListIdsArgs<'_>
     };
     let work = |queue: &mut Queue<'_>| {
         arguments.sink = queue.fault_sink()?;
-        let cleared = (arguments.plan.header, parts.range(Part::Padded).end);
-        // SAFETY: those are the plan's first two parts.
-        unsafe { clear(queue, [cleared, (0, 0)]) }?;
+        // Most runs stay unused, but a copy of the plan reads them too.
+        let header_and_runs = (arguments.plan.header, parts.range(Part::Runs).end);
+        let padded = (arguments.plan.padded, parts.range(Part::Padded).len());
+        // SAFETY: those are the plan's first two parts, and its last.
+        unsafe { clear(queue, [header_and_runs, padded]) }?;
         for (first, some) in
             (0..).step_by(MOST_SOURCES as usize).zip(described.chunks(MOST_SOURCES as usize))
         {
@@ -119,8 +121,7 @@ pub(in crate::tables) fn list_ids(context: &DeviceContext, args: ListIdsArgs<'_>
         }
         Ok(())
     };
-    // SAFETY: the launch has every tensor. Of the plan, only runs that are not counted stay
-    // unwritten.
+    // SAFETY: the launch has every tensor, and the kernels write every part of the plan.
     unsafe { launch.submit(work) }
 }
 
