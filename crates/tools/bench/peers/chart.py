@@ -6,7 +6,7 @@ from matplotlib import pyplot
 from score import TARGETS, load
 
 AHEAD, BEHIND, TEXT = "#2f6f9f", "#c0504d", "#222222"
-TICKS = (0.25, 0.5, 1, 2, 5, 10, 20)
+TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50)
 
 
 def main() -> None:
