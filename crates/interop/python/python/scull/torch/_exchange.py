@@ -63,18 +63,14 @@ class Exchange:
         self, kind: str, data: Tensor, sent: Sequence[int], received: Sequence[int]
     ) -> Callable[[], Tensor]:
         """Starts an all-to-all. Returns what waits for it, and gives all that has come."""
-        # The others are needed at once, and NCCL then spares the change of streams.
-        overlaps = kind == "ids"
         size, out = data.element_size(), data.new_empty(sum(received))
         self.sent[kind] += (sum(sent) - sent[self.rank]) * size
         # As bytes, which every backend takes.
         counts = ([count * size for count in own] for own in (received, sent))
         both = out.view(torch.uint8), data.flatten().view(torch.uint8)
-        work = dist.all_to_all_single(*both, *counts, group=self.group, async_op=overlaps)
+        work = dist.all_to_all_single(*both, *counts, group=self.group, async_op=True)
 
         def finish() -> Tensor:
-            if work is None:
-                return out
             work.wait()
             if out.is_cuda:
                 out.record_stream(torch.cuda.current_stream(out.device))
@@ -122,7 +118,7 @@ class Exchange:
 
         def counts() -> list[int]:
             made.append(batch := make())
-            return [batch.lengths.shape[1], batch.is_weighted(), *map(Tensor.numel, batch.ids)]
+            return [batch.lengths.shape[1], batch.is_weighted(), *map(len, batch.ids)]
 
         rows = self.agree(counts, settings, 2 + self.feature_count)
         sizes = Sizes([it[0] for it in rows], [it[2:] for it in rows], any(it[1] for it in rows))

@@ -163,11 +163,11 @@ class ShardedEmbeddingTables(StoredTables):
 
     def _uploaded(self, ids: Ids, trains: bool, copy: bool = False) -> list[Source]:
         def upload(part: Any) -> Any:
-            if not isinstance(part, Tensor) or (part.device == device and not copy):
+            if not isinstance(part, Tensor):
                 return part
-            return part.to(device, non_blocking=device.type == "cuda", copy=copy)
+            return part.to(self.device, non_blocking=self.device.type == "cuda", copy=copy)
 
-        sources, device = sources_of(ids), self.device
+        sources = sources_of(ids)
         # Before the upload, whose copy may have no `requires_grad`.
         self._check_derivatives(sources, trains)
         return [(name, (upload(a), upload(b), upload(c))) for name, (a, b, c) in sources]

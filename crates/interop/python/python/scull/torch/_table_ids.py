@@ -51,12 +51,6 @@ def without_autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, enabled=False)
 
 
-def _long_vector(values: Tensor) -> Tensor:
-    # With many features, even calls that do nothing add up.
-    is_ready = values.dtype == torch.int64 and values.ndim == 1
-    return values if is_ready else values.flatten().long()
-
-
 class Ragged(NamedTuple):
     """A batch, feature by feature."""
 
@@ -87,14 +81,14 @@ class Ragged(NamedTuple):
 
         def ends(ids: Tensor, offsets: Tensor | None) -> Tensor:
             if offsets is not None:
-                return _long_vector(offsets)
+                return offsets.long()
             each = ids.shape[1] if ids.ndim == 2 else 1
             if each not in even:
                 even[each] = torch.arange(len(ids) + 1, device=ids.device) * each
             return even[each]
 
         return Ragged(
-            [_long_vector(ids) for ids, _, _ in parts],
+            [ids.flatten().long() for ids, _, _ in parts],
             torch.stack([ends(ids, offsets) for ids, offsets, _ in parts]).diff(),
             [None if weights is None else weights.flatten() for _, _, weights in parts],
         )
