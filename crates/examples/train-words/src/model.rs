@@ -20,9 +20,9 @@ pub(crate) struct Model {
     optimizer: SparseOptimizer,
     /// The positions of the ids that the model sees: all but each middle word.
     shown: DenseTensor,
-    /// For the update, each row of an example is a bag. The middle one has its word with a weight of 0, and then
-    /// the mask. Every other has one word. Without that 0, the sums of a frequent word would fall
-    /// into other runs, and a stored run would not carry on with the same bits.
+    /// For the update, each row of an example is a bag. The middle one has its word with a weight
+    /// of 0, and then the mask. Every other has one word. Without that 0, the sums of a frequent
+    /// word would fall into other runs, and a stored run would not carry on with the same bits.
     offsets: DenseTensor,
     weights: DenseTensor,
     losses: DenseTensor,

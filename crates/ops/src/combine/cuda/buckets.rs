@@ -7,10 +7,9 @@ use scull_platform::LaunchConfig;
 
 use super::call::Call;
 use crate::index::RUN;
-use crate::index::cuda::{Deal, Index, Partition, Parts};
-use crate::support::bindings::bucket::MOST_HELD;
+use crate::index::cuda::{Deal, Index, Partition, Parts, take_spill};
 use crate::support::bindings::buckets::{Buckets, POSITIONS_PER_TOTAL, Slices};
-use crate::support::bindings::deal::{BUCKET_THREADS, Entry};
+use crate::support::bindings::deal::BUCKET_THREADS;
 use crate::support::bindings::epilogue::Table;
 use crate::support::bindings::loader::Rows;
 use crate::support::bindings::radix::BINS;
@@ -62,7 +61,6 @@ impl<'a> BucketCall<'a> {
         let (buckets, slice_packs) = share(call);
         let slices = (outer * packs).div_ceil(slice_packs);
         let deal = Deal::new(buckets, rows, call.row_bytes);
-        let spilled = if count > MOST_HELD as usize { slices * count } else { 0 };
         let has_totals = count > RUN && call.kernels.table.totals.is_some();
         let totals = if has_totals { count / POSITIONS_PER_TOTAL as usize } else { 0 };
         let total_bytes = totals * outer * elements * call.kernels.total_bytes;
@@ -71,7 +69,7 @@ impl<'a> BucketCall<'a> {
                 true => Partition::new(parts, &index, deal, call.multiprocessors),
                 false => Partition::zeroed(),
             };
-            let spill = parts.take::<Entry>(2 * spilled);
+            let spill = take_spill(parts, &index, slices);
             (partition, spill, parts.take::<u32>(total_bytes.div_ceil(size_of::<u32>())))
         })?;
         let fills = call.is_fresh && outer * rows * packs <= MOST_FILLED_PACKS;

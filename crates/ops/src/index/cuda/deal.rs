@@ -6,6 +6,7 @@ use scull_platform::LaunchConfig;
 
 use super::Index;
 use super::sorted::Parts;
+use crate::support::bindings::bucket::MOST_HELD;
 use crate::support::bindings::deal::{BUCKET_THREADS, Entry};
 pub(crate) use crate::support::bindings::deal::{Deal, Partition};
 use crate::support::bindings::partition::{LONGEST_PARTITION_TILE, PARTITION, PartitionArgs};
@@ -28,6 +29,12 @@ impl Deal {
     pub(crate) fn places(self, rows: usize) -> usize {
         rows.div_ceil(self.buckets() << self.granule_bits) << self.granule_bits
     }
+}
+
+/// The `spill` of `kernels/index/bucket.cuh`, for this many slices that each sort the buckets.
+pub(crate) fn take_spill(parts: &mut Parts, index: &Index, slices: usize) -> u64 {
+    let count = index.count as usize;
+    parts.take::<Entry>(if count > MOST_HELD as usize { 2 * slices * count } else { 0 })
 }
 
 impl Partition {

@@ -11,7 +11,7 @@ use bytemuck::Zeroable;
 use scull_memory::Queue;
 use scull_phi::{Launch, Result, Shape, TensorView};
 
-pub(crate) use self::deal::{Deal, Partition};
+pub(crate) use self::deal::{Deal, Partition, take_spill};
 pub(crate) use self::grouping::{Bounds, Verdicts};
 pub(super) use self::grouping::{group_kernel, owners_kernel};
 pub(super) use self::sort::plan_kernel;

@@ -5,16 +5,16 @@ use scull_memory::Queue;
 use scull_phi::{Launch, Result};
 use scull_platform::LaunchConfig;
 
-use super::{Deal, Index, Partition, Parts};
+use super::{Deal, Index, Partition, Parts, take_spill};
 use crate::index::Selection;
-use crate::support::bindings::bucket::{MOST_HELD, MOST_SCANNED};
-use crate::support::bindings::deal::{BUCKET_THREADS, Entry};
+use crate::support::bindings::bucket::MOST_SCANNED;
+use crate::support::bindings::deal::BUCKET_THREADS;
 use crate::support::bindings::grouping::{BucketGroupsArgs, GROUPING_FROM_BUCKETS, Grouping};
 use crate::support::bindings::radix::BINS;
 
-/// One block may have to sort most of the positions. With more of them, the sort is quicker.
+/// One block may have to sort most of the positions, where the full sort shares them out.
 const MOST_POSITIONS: usize = 1 << 17;
-/// Up to here, each block reads the whole index in less time than a partition takes.
+/// Up to here each block reads the whole index, as the buckets of a combine do.
 const MOST_UNPARTITIONED: usize = 10_240;
 
 const _: () = assert!(MOST_UNPARTITIONED <= MOST_SCANNED as usize);
@@ -45,7 +45,7 @@ impl Ranges {
                 true => Partition::new(parts, index, deal, multiprocessors),
                 false => Partition::zeroed(),
             };
-            (partition, parts.take::<Entry>(if count > MOST_HELD as usize { 2 * count } else { 0 }))
+            (partition, take_spill(parts, index, 1))
         })?;
         Ok(Self {
             arguments: BucketGroupsArgs { deal, partition, spill, ..Zeroable::zeroed() },

@@ -25,11 +25,11 @@ struct Passes {
     cleared_words: usize,
     keys: [u64; 2],
     positions: u64,
-    words: usize,
 }
 
 impl Passes {
-    fn at(base: u64, index: &Index) -> Self {
+    /// It is the first to take from `parts`.
+    fn new(parts: &mut Parts, index: &Index) -> Self {
         let len = index.count as usize;
         let bits = index.rows.max(2).next_power_of_two().ilog2();
         let count = bits.div_ceil(MOST_DIGIT_BITS);
@@ -44,13 +44,11 @@ impl Passes {
             _ => (sort::LARGE_TILE, sort::SORT_PASS_LARGE, sort::SORT_SEGMENTS_LARGE),
         };
         let (digit_bits, tiles) = (bits.div_ceil(count), len.div_ceil(tile as usize));
-        let mut parts = Parts { base, words: 0 };
         let histograms = parts.take::<u32>((count as usize) << MOST_DIGIT_BITS);
         let next_tiles = parts.take::<u32>(count as usize + 1);
         let published = parts.take::<u32>(((count as usize) << digit_bits) * tiles + tiles);
         let cleared_words = parts.words;
         let [first, second, positions] = [len; 3].map(|words| parts.take::<u32>(words));
-        let (keys, words) = ([first, second], parts.words);
         Self {
             digit_bits,
             count,
@@ -61,9 +59,8 @@ impl Passes {
             next_tiles,
             published,
             cleared_words,
-            keys,
+            keys: [first, second],
             positions,
-            words,
         }
     }
 }
@@ -86,8 +83,8 @@ pub(crate) struct Sort {
 impl Sort {
     /// A sort of `index` into `sorted`. It takes its scratch memory from the launch.
     pub(crate) fn new(launch: &mut Launch<'_>, index: Index, sorted: Sorted) -> Result<Self> {
-        let scratch = launch.scratch::<u32>(Passes::at(0, &index).words)?;
-        Ok(Self { index, sorted, passes: Passes::at(scratch, &index) })
+        let passes = Parts::in_scratch(launch, |parts| Passes::new(parts, &index))?;
+        Ok(Self { index, sorted, passes })
     }
 
     /// Where `index` will be found sorted, and the sort to run first if there is no `plan`.
@@ -132,7 +129,7 @@ impl Sort {
         };
         let header_and_marks = (sorted.positions - sorted.header) as usize / size_of::<u32>();
         let count_blocks = (self.index.count as usize).div_ceil(COUNT_TILE as usize);
-        // SAFETY: each part has the size that `Sorted::at` or `Passes::at` gave it, and each
+        // SAFETY: each part has the size that `Sorted::at` or `Passes::new` gave it, and each
         // dependent launch waits for the one before it.
         unsafe {
             clear(

@@ -12,7 +12,7 @@ const _: () = assert!(sorted::RUN as usize == RUN);
 
 /// Hands out parts of a buffer of 32-bit words, each on a cache line of its own.
 pub(crate) struct Parts {
-    pub(super) base: u64,
+    base: u64,
     pub(super) words: usize,
 }
 
