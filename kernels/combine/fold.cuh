@@ -79,8 +79,17 @@ struct Extreme : Unscaled {
   template <typename Acc>
   static SCULL_DEVICE Acc next(Fold fold, Acc held, Acc term) {
     // Written so that a NaN term is not "no better", and a NaN that is held stays.
-    const bool is_no_better = fold == Fold::kMax ? term <= held : term >= held;
-    return is_no_better || held != held ? held : term;
+    return turned(fold, term) <= turned(fold, held) || held != held ? held : term;
+  }
+
+  // Reverses the order for a minimum, in a third of the instructions of a choice of comparisons.
+  template <typename Acc>
+  static SCULL_DEVICE Acc turned(Fold fold, Acc value) {
+    if constexpr (std::is_floating_point_v<Acc>) {
+      return value * Acc(fold == Fold::kMax ? 1 : -1);
+    } else {
+      return value ^ Acc(fold == Fold::kMax ? 0 : -1);
+    }
   }
 
   template <typename Total>

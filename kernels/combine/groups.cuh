@@ -163,7 +163,9 @@ SCULL_DEVICE bool fold_own_positions(const Combine<OwnGroups, Rows, Table>& args
       wide_values[k] = load_constant(static_cast<const i64*>(index.values) + position);
     if (!index.is_wide)
       narrow_values[k] = load_constant(static_cast<const i32*>(index.values) + position);
-    terms[k] = static_cast<const Element*>(args.loader.values)[position];
+    const auto* values = static_cast<const Element*>(args.loader.values);
+    const bool is_constant = Acc::kNeedsOnlyLast && !values;
+    terms[k] = is_constant ? from_low_bits<Element>(args.loader.scale) : values[position];
   };
 #pragma unroll
   for (u32 k = 0; k < kBatch; ++k) load(k, k * kWarpSize + lane());

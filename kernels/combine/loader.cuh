@@ -8,10 +8,24 @@ namespace scull {
 // A loader has `terms<Packed>(column)`, which gives a function from a position to its term's bits.
 // A sum multiplies each term by the loader's `scale`, which is of the type that it adds in.
 
-// The position's row of the values.
+// The position's row of the values. An overwrite may have none, and then writes a constant, whose
+// bits are repeated in `scale`.
 struct Rows {
   const void* values;
   u64 scale;
+
+  // An overwrite may see an element in parts, or several as one.
+  template <typename Acc>
+  SCULL_DEVICE auto constant(u32 column) const {
+    typename Acc::Packed pack;
+    u32 byte = column * sizeof(pack);
+#pragma unroll
+    for (auto& item : pack.item) {
+      item = from_low_bits<typename Acc::Element>(scale >> byte % sizeof(scale) * 8);
+      byte += sizeof(item);
+    }
+    return pack;
+  }
 
   template <typename Packed>
   SCULL_DEVICE auto terms(const Column& column) const {
@@ -80,6 +94,9 @@ SCULL_DEVICE void fold_terms(Acc& acc, const Loader& loader, const Column& colum
 // Folds one position's term.
 template <typename Acc, typename Loader>
 SCULL_DEVICE void fold_term(Acc& acc, const Loader& loader, const Column& column, u32 position) {
+  if constexpr (Acc::kNeedsOnlyLast && std::is_same_v<Loader, Rows>) {
+    if (!loader.values) return acc.take_total(loader.template constant<Acc>(column.column));
+  }
   fold_terms<1>(acc, loader, column, nullptr, 1, position);
 }
 

@@ -46,15 +46,25 @@ struct Index {
   bool wraps;     // a negative value counts from the end
   bool skips;
   u64 axes[kMaxRank];
+  // Each axis has its values `step` apart, from here on: in tuples, or in a tensor of its own.
+  const void* firsts[kMaxRank];
+  u32 step;
   Groups groups;
   u64 repeats;  // the caller's positions that each stands for
 
   SCULL_DEVICE i64 widened(i64 stored) const { return stored; }
   SCULL_DEVICE i64 widened(i32 stored) const { return stored & (u64{sign_bits} << 32 | ~0u); }
 
-  SCULL_DEVICE i64 value(u64 at) const {
-    return is_wide ? load_constant(static_cast<const i64*>(values) + at)
-                   : widened(load_constant(static_cast<const i32*>(values) + at));
+  SCULL_DEVICE i64 stored(const void* first, u64 at) const {
+    return is_wide ? load_constant(static_cast<const i64*>(first) + at)
+                   : widened(load_constant(static_cast<const i32*>(first) + at));
+  }
+
+  // For an index over one axis.
+  SCULL_DEVICE i64 value(u64 position) const { return stored(values, position); }
+
+  SCULL_DEVICE i64 value(u64 position, u32 axis) const {
+    return stored(firsts[axis], position * step);
   }
 
   SCULL_DEVICE u64 on_axis(i64 value, u64 length) const {
@@ -69,7 +79,7 @@ struct Index {
     u64 row = 0;
 #pragma unroll 1
     for (u32 axis = 0; axis < depth; ++axis) {
-      const u64 coordinate = on_axis(value(position * depth + axis), axes[axis]);
+      const u64 coordinate = on_axis(value(position, axis), axes[axis]);
       if (coordinate == kBadRow) return INT64_MAX;
       row = row * axes[axis] + coordinate;
     }
@@ -82,10 +92,9 @@ struct Index {
 
   // The first bad value of a position that has one.
   SCULL_DEVICE BadValue describe(u64 position) const {
-    const u64 tuple = position * depth;
     u32 axis = 0;
-    while (axis + 1 < depth && on_axis(value(tuple + axis), axes[axis]) != kBadRow) ++axis;
-    return {(tuple + axis) * repeats, value(tuple + axis), axes[axis]};
+    while (axis + 1 < depth && on_axis(value(position, axis), axes[axis]) != kBadRow) ++axis;
+    return {(position * depth + axis) * repeats, value(position, axis), axes[axis]};
   }
 
   // For the one thread that knows the lowest bad position.

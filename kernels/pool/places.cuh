@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pool/terms.cuh"
+#include "support/prefetch.cuh"
 
 namespace scull {
 
@@ -28,7 +29,7 @@ struct Places {
   template <typename T>
   static SCULL_DEVICE T load(const T* address) {
     const auto* bits = reinterpret_cast<const Bits<T>*>(address);
-    return cuda::std::bit_cast<T>(kReadsOnce ? load_once(bits) : load_constant(bits));
+    return cuda::std::bit_cast<T>(kReadsOnce ? load_once(bits) : load_keeping_line(bits));
   }
 
   SCULL_DEVICE u32 position_at(u32 at) const {
@@ -46,9 +47,7 @@ struct Places {
     position = next_position;
     next_position = position_at(place + team);
     if (position < args.bounds.positions && args.weights) {
-      const Stored* own =
-          static_cast<const Stored*>(args.weights) + u64{position} * args.heads + head;
-      weight = kReadsOnce ? load(own) : *own;
+      weight = load(static_cast<const Stored*>(args.weights) + u64{position} * args.heads + head);
     }
   }
 
@@ -65,7 +64,7 @@ struct Places {
 };
 
 // An index names each place's row. With `kReadsOnce`, it and the weights leave the cache to the
-// rows.
+// rows. Without it they stay there, since a small team reads each cache line in several steps.
 template <bool kReadsOnce>
 struct RowsByIndex {
   template <typename Strand, u32 kStrands>
@@ -86,23 +85,30 @@ struct OwnRows {
   static SCULL_DEVICE u32 fold(Strand (&strands)[1], const PoolArgs& args, Span run, u32, u32&) {
     auto& [loader, acc] = strands[0];
     using Loaded = decltype(loader.load(0));
-    constexpr u32 kBatch = sizeof(Loaded) > 4 ? 8 : 16;
+    // To load one word again takes fewer instructions than to skip it.
+    constexpr bool kLoadsAlways = sizeof(Loaded) <= sizeof(u32);
+    constexpr u32 kBatch = kLoadsAlways ? 16 : 8;
+    const u32 end = run.start + run.len, last = max(end, 1) - 1;
 #pragma unroll 1
-    for (u32 place = run.start; any_lane(place < run.start + run.len); place += kBatch) {
-      const u32 left = run.start + run.len - min(place, run.start + run.len);
-      u32 positions[kBatch];
+    for (u32 place = run.start; any_lane(place < end); place += kBatch) {
+      const u32 left = end - min(place, end);
+      u32 positions[kBatch], loaded_bits = 0;
       Loaded loaded[kBatch];
 #pragma unroll
-      for (u32 k = 0; k < kBatch; ++k) {
-        positions[k] = place + k;
-        if (args.order && k < left) positions[k] = load_constant(args.order + place + k);
+      for (u32 k = 0; k < kBatch; ++k) positions[k] = min(place + k, last);
+      if (args.order) {
+#pragma unroll
+        for (u32& position : positions) {
+          position = min(u32(load_constant(args.order + position)), args.bounds.positions - 1);
+        }
       }
 #pragma unroll
       for (u32 k = 0; k < kBatch; ++k) {
-        if (k < left) loaded[k] = loader.load(min(positions[k], args.bounds.positions - 1));
+        if (kLoadsAlways || k < left) loaded[k] = loader.load(positions[k]);
+        if constexpr (kLoadsAlways) loaded_bits |= cuda::std::bit_cast<Bits<Loaded>>(loaded[k]);
       }
-      // As above. It is never taken.
-      if (any_lane(left > kRun)) break;
+      // It is never taken, but the compiler must issue every load before it.
+      if (any_lane(left > (kRun | loaded_bits))) break;
 #pragma unroll
       for (u32 k = 0; k < kBatch && k < left; ++k)
         acc.take_total(loader.term(loaded[k], 1, positions[k]));

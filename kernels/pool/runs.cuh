@@ -10,9 +10,9 @@ namespace scull {
 struct Task {
   u32 segment = 0;
   Span run = {};
-  u32 slot = kNoRow;  // if the segment has other runs
+  u32 slot = kNoRow;     // if the segment has other runs
+  u32 out_row = kNoRow;  // the segment, if this is its last run
   bool is_first = true;
-  bool is_last = false;
 
   SCULL_DEVICE Task(const PoolArgs& args, u32 item, bool is_leader, u32& lowest_bad) {
     const Bounds& bounds = args.bounds;
@@ -24,13 +24,13 @@ struct Task {
       if (number + 1 < runs_of(whole)) take(whole, number);
       if (is_leader) args.long_segments[item] = slot == kNoRow ? kNoRow : segment;
     } else if (item - args.windows < args.entries) {
-      segment = item - args.windows, is_last = true;
+      segment = out_row = item - args.windows;
       if (args.schedule) {
         const i32* entry = args.schedule + segment;
         run = bounds.between(load_constant(entry + args.entries),
                              load_constant(entry + 2 * args.entries));
-        segment = load_constant(entry);
-        if (segment >= bounds.segments) segment = 0, is_last = false;
+        segment = out_row = load_constant(entry);
+        if (segment >= bounds.segments) segment = 0, out_row = kNoRow;
       } else {
         const i64 start = bounds.offset(segment), end = bounds.offset(segment + 1);
         if (bounds.is_bad(segment + 1, start, end)) lowest_bad = segment + 1;
@@ -61,7 +61,7 @@ struct Strand {
 
   SCULL_DEVICE void store(const PoolArgs& args, const Task& task, u32 column, u32 terms) const {
     // A long segment is written here too, since bad offsets may hide it from the next launch.
-    if (task.is_last) store_result(args, acc, task.segment, column, terms);
+    if (task.out_row != kNoRow) store_result(args, acc, task.out_row, column, terms);
     if (task.slot == kNoRow) return;
     static_cast<typename Acc::Total*>(args.totals)[u64{task.slot} * args.width + column] =
         acc.total;

@@ -26,22 +26,26 @@ SCULL_DEVICE void finish_softmax(const SoftmaxArgs& args) {
   const u32 group = load_constant(args.keys + position);
   const Packed values = static_cast<const Packed*>(args.values)[at];
   Packed out = {};
-  if (group < args.groups) {
-    const u64 own = group * args.width.by + column;
+  // A branch on the group would hold back the other loads until that has come.
+  if (args.groups > 0) {
+    const u64 own = min(group, args.groups - 1) * args.width.by + column;
     const auto sums = static_cast<const Pack<Wide<T>, kCount>*>(args.sums)[own];
-    const Packed second = args.greatest ? static_cast<const Packed*>(args.greatest)[own]
-                                        : static_cast<const Packed*>(args.out_grad)[at];
+    const auto fill = [&](const Packed second, auto result) {
 #pragma unroll
-    for (u32 k = 0; k < kCount; ++k) {
-      const Wide<T> value = widen(values.item[k]), other = widen(second.item[k]),
-                    sum = sums.item[k];
-      if (args.greatest) {
-        out.item[k] = narrow<T>(power_below(value, other) / (sum == 0 ? 1 : sum));
-      } else {
-        out.item[k] = narrow<T>(value * (other - sum));
+      for (u32 k = 0; k < kCount; ++k) {
+        out.item[k] = narrow<T>(result(widen(values.item[k]), widen(second.item[k]), sums.item[k]));
       }
+    };
+    if (args.greatest) {
+      fill(static_cast<const Packed*>(args.greatest)[own], [](auto score, auto greatest, auto sum) {
+        return power_below(score, greatest) / (sum == 0 ? 1 : sum);
+      });
+    } else {
+      fill(static_cast<const Packed*>(args.out_grad)[at],
+           [](auto value, auto out_grad, auto sum) { return value * (out_grad - sum); });
     }
   }
+  if (group >= args.groups) out = {};
   static_cast<Packed*>(args.out)[at] = out;
 }
 

@@ -48,7 +48,7 @@ struct Sums {
 
 // How a warp goes through the columns of its rows, which may be wider than a team. To measure a row
 // first, all its slices but the last are summed twice.
-struct Slices {
+struct RowSlices {
   u32 len;
   u32 end;
   u32 first_due;
@@ -56,7 +56,7 @@ struct Slices {
 
   // The whole warp calls it. An idle team has no width.
   template <typename Job>
-  SCULL_DEVICE Slices(const Job& job, const Sums& sums, u32 width, bool is_final)
+  SCULL_DEVICE RowSlices(const Job& job, const Sums& sums, u32 width, bool is_final)
       : len(kQuad << sums.team_bits),
         end((greatest_of_lanes(width) + len - 1) & -len),
         measures(job.needs_whole_row() && any_lane(is_final && width > 0)) {
@@ -67,7 +67,7 @@ struct Slices {
 // The whole warp calls it. `sum` gives a lane's quad at a column. It goes to the epilogue, or else
 // to this slot of the totals.
 template <typename Job, typename SumAt>
-SCULL_DEVICE void settle(const Job& job, const Sums& sums, const Slices& slices,
+SCULL_DEVICE void settle(const Job& job, const Sums& sums, const RowSlices& slices,
                          const typename Job::Segment& segment, u32 slot, SumAt sum) {
   const auto [slice, end, first_due, measures] = slices;
   const u32 own = kQuad * sums.member();
@@ -95,7 +95,7 @@ SCULL_DEVICE void settle(const Job& job, const Sums& sums, const Slices& slices,
 template <typename Job, typename SumAt>
 SCULL_DEVICE void settle(const Job& job, const Sums& sums, const typename Job::Segment& segment,
                          u32 slot, SumAt sum) {
-  settle(job, sums, Slices(job, sums, segment.width, slot == kFinal), segment, slot, sum);
+  settle(job, sums, RowSlices(job, sums, segment.width, slot == kFinal), segment, slot, sum);
 }
 
 template <u32 kBatch, typename Acc>
@@ -179,7 +179,7 @@ SCULL_DEVICE void sum_in_warp(const Job& job, const Sums& sums, u32 first, u32 m
   auto own = job.segment(min(item, count - 1));
   if (item >= count || own.span.len > Job::kLongestAlone) own.width = 0;
   job.prefetch(own, lane() >> bits, kWarpSize >> bits);
-  const Slices slices(job, sums, own.width, true);
+  const RowSlices slices(job, sums, own.width, true);
   found[threadIdx.x] = own;
   if (kIsSmall) wait_for_previous_launch();
   sync_lanes();

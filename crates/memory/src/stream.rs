@@ -131,6 +131,12 @@ impl Stream {
         matches!(self.target(), Target::Capture(_))
     }
 
+    /// Whether it came from [`from_raw_with_allocator`](Self::from_raw_with_allocator).
+    #[inline]
+    pub fn is_hosted(&self) -> bool {
+        self.hosted().is_some()
+    }
+
     /// Whether one is a clone of the other. Each capture has a stream of its own.
     #[doc(hidden)]
     pub fn is_same(&self, other: &Self) -> bool {

@@ -1285,6 +1285,9 @@ pub mod index {
         pub skips: u8,
         pub padding_10: [u8; 4],
         pub axes: [u64; 9],
+        pub firsts: [u64; 9],
+        pub step: u32,
+        pub padding_13: [u8; 4],
         pub groups: index::Groups,
         pub repeats: u64,
     }
@@ -2424,13 +2427,13 @@ const _: () = {
     assert!(size_of::<bands::Bands>() == 40);
     assert!(size_of::<bounds::Bounds>() == 32);
     assert!(size_of::<bounds::Verdicts>() == 16);
-    assert!(size_of::<buckets::Buckets>() == 384);
+    assert!(size_of::<buckets::Buckets>() == 464);
     assert!(size_of::<buckets::Slices>() == 64);
-    assert!(size_of::<check_index::CheckArgs>() == 200);
+    assert!(size_of::<check_index::CheckArgs>() == 280);
     assert!(size_of::<clear::ClearArgs>() == 32);
     assert!(size_of::<clear::WordRange>() == 16);
-    assert!(size_of::<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>>() == 480);
-    assert!(size_of::<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>>() == 312);
+    assert!(size_of::<combine::Combine<buckets::Buckets, loader::Rows, epilogue::Table>>() == 560);
+    assert!(size_of::<combine::Combine<groups::OwnGroups, loader::Rows, epilogue::Table>>() == 392);
     assert!(size_of::<combine::Combine<segments::Distinct, loader::Rows, epilogue::Table>>() == 104);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Sparse>>() == 168);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Carried, epilogue::Table>>() == 168);
@@ -2438,12 +2441,12 @@ const _: () = {
     assert!(size_of::<combine::Combine<segments::Runs, loader::Rows, epilogue::Table>>() == 176);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Totals, epilogue::Sparse>>() == 168);
     assert!(size_of::<combine::Combine<segments::Runs, loader::Totals, epilogue::Table>>() == 168);
-    assert!(size_of::<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>>() == 312);
+    assert!(size_of::<combine::Combine<segments::Scan, loader::Rows, epilogue::Table>>() == 392);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Sparse>>() == 192);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Carried, epilogue::Table>>() == 192);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Sparse>>() == 200);
     assert!(size_of::<combine::Combine<segments::ShortSegments, loader::Rows, epilogue::Table>>() == 200);
-    assert!(size_of::<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>>() == 304);
+    assert!(size_of::<combine::Combine<segments::Winners, loader::Rows, epilogue::Table>>() == 384);
     assert!(size_of::<combine::Extent>() == 48);
     assert!(size_of::<combine::UntouchedArgs>() == 136);
     assert!(size_of::<deal::Deal>() == 8);
@@ -2457,19 +2460,19 @@ const _: () = {
     assert!(size_of::<directory::PlanHeader>() == 40);
     assert!(size_of::<directory::TableEntry>() == 48);
     assert!(size_of::<divider::Divider>() == 16);
-    assert!(size_of::<dot::DotArgs>() == 440);
+    assert!(size_of::<dot::DotArgs>() == 600);
     assert!(size_of::<epilogue::Sparse>() == 24);
     assert!(size_of::<epilogue::Table>() == 24);
     assert!(size_of::<fault::BadValue>() == 24);
     assert!(size_of::<functions::Choice>() == 24);
-    assert!(size_of::<grouping::BucketGroupsArgs>() == 488);
-    assert!(size_of::<grouping::Grouping>() == 440);
+    assert!(size_of::<grouping::BucketGroupsArgs>() == 648);
+    assert!(size_of::<grouping::Grouping>() == 600);
     assert!(size_of::<grouping::OwnersArgs>() == 72);
     assert!(size_of::<grouping::ScheduleArgs>() == 32);
-    assert!(size_of::<grouping::SortedGroupsArgs>() == 520);
-    assert!(size_of::<groups::OwnGroups>() == 216);
+    assert!(size_of::<grouping::SortedGroupsArgs>() == 680);
+    assert!(size_of::<groups::OwnGroups>() == 296);
     assert!(size_of::<index::Groups>() == 32);
-    assert!(size_of::<index::Index>() == 160);
+    assert!(size_of::<index::Index>() == 240);
     assert!(size_of::<initial::InitialArgs>() == 48);
     assert!(size_of::<list::List>() == 64);
     assert!(size_of::<list::Segment>() == 24);
@@ -2479,23 +2482,23 @@ const _: () = {
     assert!(size_of::<lookup::LookupArgs>() == 176);
     assert!(size_of::<lookup_plan::IdSource>() == 32);
     assert!(size_of::<lookup_plan::PlanArgs>() == 3224);
-    assert!(size_of::<partition::PartitionArgs>() == 200);
-    assert!(size_of::<pick::PickArgs>() == 616);
-    assert!(size_of::<pool::PoolArgs>() == 392);
+    assert!(size_of::<partition::PartitionArgs>() == 280);
+    assert!(size_of::<pick::PickArgs>() == 696);
+    assert!(size_of::<pool::PoolArgs>() == 472);
     assert!(size_of::<prefill::PrefillArgs>() == 24);
-    assert!(size_of::<reduce_grad::ReduceGradArgs>() == 304);
+    assert!(size_of::<reduce_grad::ReduceGradArgs>() == 384);
     assert!(size_of::<rules::CoefficientsDouble>() == 64);
     assert!(size_of::<rules::CoefficientsFloat>() == 32);
     assert!(size_of::<rules::Hyperparameters>() == 32);
-    assert!(size_of::<scatter_grad::ScatterGradArgs>() == 280);
+    assert!(size_of::<scatter_grad::ScatterGradArgs>() == 360);
     assert!(size_of::<scull_memory::FaultSink>() == 32);
     assert!(size_of::<segments::Distinct>() == 8);
     assert!(size_of::<segments::Runs>() == 80);
-    assert!(size_of::<segments::Scan>() == 216);
+    assert!(size_of::<segments::Scan>() == 296);
     assert!(size_of::<segments::ShortSegments>() == 104);
-    assert!(size_of::<segments::Winners>() == 208);
+    assert!(size_of::<segments::Winners>() == 288);
     assert!(size_of::<softmax::SoftmaxArgs>() == 80);
-    assert!(size_of::<sort::SortArgs>() == 336);
+    assert!(size_of::<sort::SortArgs>() == 416);
     assert!(size_of::<sorted::Header>() == 80);
     assert!(size_of::<sorted::Run>() == 16);
     assert!(size_of::<sorted::Segment>() == 16);
@@ -2504,8 +2507,8 @@ const _: () = {
     assert!(size_of::<stage::StageArgs>() == 144);
     assert!(size_of::<sums::Sums>() == 32);
     assert!(size_of::<take::Slabs>() == 24);
-    assert!(size_of::<take::TakeArgs>() == 272);
-    assert!(size_of::<take::TakeBandsArgs>() == 248);
+    assert!(size_of::<take::TakeArgs>() == 352);
+    assert!(size_of::<take::TakeBandsArgs>() == 328);
     assert!(size_of::<tile::RowLength>() == 24);
     assert!(size_of::<update::BeginArgs>() == 120);
     assert!(size_of::<update::DivideArgs>() == 104);
@@ -2513,5 +2516,5 @@ const _: () = {
     assert!(size_of::<update::UpdateArgs>() == 240);
     assert!(size_of::<walks::MapArgs>() == 528);
     assert!(size_of::<walks::ZeroCheck>() == 48);
-    assert!(size_of::<winners::WinnersArgs>() == 176);
+    assert!(size_of::<winners::WinnersArgs>() == 256);
 };

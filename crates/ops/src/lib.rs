@@ -88,8 +88,8 @@ pub use indexing::gather::{
 };
 pub use indexing::reduce::{
     IndexReduceCall, Reduction, index_reduce, index_reduce_grad, index_reduce_grad_into,
-    index_reduce_in_place, index_reduce_into, scatter_nd_reduce, scatter_nd_reduce_in_place,
-    scatter_nd_reduce_into,
+    index_reduce_in_place, index_reduce_into, scatter_nd_fill, scatter_nd_fill_in_place,
+    scatter_nd_fill_into, scatter_nd_reduce, scatter_nd_reduce_in_place, scatter_nd_reduce_into,
 };
 pub use indexing::scatter::{
     index_add, index_add_grad, index_add_grad_into, index_add_in_place, index_add_into,

@@ -5,7 +5,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use scull_phi::{DType, DenseTensor, DeviceContext, Result};
 
-use super::{CombineArgs, Fold, Target};
+use super::{CombineArgs, Fold, Target, Values};
 use crate::index::{IndexPlan, Rule, Selection};
 use crate::support::elements::{ElementType, Float};
 
@@ -171,9 +171,18 @@ impl Case {
         let (base, out) = (base.view(), result.view_mut());
         let is_scaled = *fold == Fold::Sum && self.dtype != DType::Bool && random.random();
         let scale = is_scaled.then(|| if self.dtype.is_float() { (-0.3).into() } else { 3.into() });
+        // Its bytes all differ, so that a kernel must put each in its place.
+        let integer = 0x0807_0605_0403_0201_u64 >> (64 - 8 * self.dtype.size());
+        let integer = if self.dtype == DType::Bool { 1 } else { integer };
+        let constant = if self.dtype.is_float() { (-0.3).into() } else { integer.into() };
+        let is_constant = *fold == Fold::Last && random.random();
         let args = CombineArgs {
             selection,
-            values: values.view(),
+            values: if is_constant {
+                Values::Constant(constant)
+            } else {
+                Values::Rows(values.view())
+            },
             values_name: "values",
             fold: *fold,
             scale,

@@ -67,11 +67,30 @@ pub(crate) enum Target<'a> {
     },
 }
 
+impl Target<'_> {
+    /// What the call starts from, or else its output.
+    fn table(&self) -> TensorView<'_> {
+        match self {
+            Self::Fresh { base: Some(base), .. } => *base,
+            Self::Fresh { out, .. } | Self::InPlace(out) | Self::Sparse { out, .. } => out.view(),
+        }
+    }
+}
+
+/// The terms.
+#[derive(Clone, Copy)]
+pub(crate) enum Values<'a> {
+    /// A row for each position.
+    Rows(TensorView<'a>),
+    /// Every element of every term. Only [`Fold::Last`] takes it.
+    Constant(Scalar),
+}
+
 pub(crate) struct Combine;
 
 pub(crate) struct CombineArgs<'a> {
     pub(crate) selection: Selection<'a>,
-    pub(crate) values: TensorView<'a>,
+    pub(crate) values: Values<'a>,
     /// What the public op calls the values.
     pub(crate) values_name: &'static str,
     pub(crate) fold: Fold,
@@ -84,10 +103,18 @@ pub(crate) struct CombineArgs<'a> {
 }
 
 impl CombineArgs<'_> {
+    #[inline]
+    fn dtype(&self) -> DType {
+        match self.values {
+            Values::Rows(rows) => rows.dtype(),
+            Values::Constant(_) => self.target.table().dtype(),
+        }
+    }
+
     /// The scale's bits, in the type that is added in.
     #[inline]
     fn scale_bits(&self) -> Result<u64> {
-        let element = ElementType::of(self.values.dtype());
+        let element = ElementType::of(self.dtype());
         match (self.scale, element.float) {
             (Some(scale), _) => scale.bits_as(self.selection.op, element.wide()),
             (None, Some(Float::F16 | Float::BF16 | Float::F32)) => Ok(1_f32.to_bits().into()),
@@ -98,8 +125,11 @@ impl CombineArgs<'_> {
 
     fn arithmetic(&self) -> Result<Arithmetic> {
         const ORDERED: &str = "a float type, i32 or i64";
-        let dtype = self.values.dtype();
-        let ElementType { summed, ordered, float, .. } = *ElementType::of(dtype);
+        let Values::Rows(values) = &self.values else {
+            assert_eq!(self.fold, Fold::Last);
+            return Ok(Arithmetic::Last);
+        };
+        let ElementType { summed, ordered, float, .. } = *ElementType::of(values.dtype());
         let (found, expected) = match self.fold {
             Fold::Sum => (summed.map(Arithmetic::Sum), "a type that can be added"),
             Fold::Mean => (float.and(summed).map(Arithmetic::Sum), "a float type"),
@@ -108,7 +138,7 @@ impl CombineArgs<'_> {
             Fold::Last => return Ok(Arithmetic::Last),
         };
         let (op, name) = (self.selection.op, self.values_name);
-        found.ok_or_else(|| Argument::anywhere(op, name, &self.values).wrong_dtype(expected))
+        found.ok_or_else(|| Argument::anywhere(op, name, values).wrong_dtype(expected))
     }
 }
 
@@ -118,16 +148,20 @@ impl Op for Combine {
 
     fn validate(context: &DeviceContext, args: &CombineArgs<'_>) -> Result<(DType, Layout)> {
         let CombineArgs { selection, values, values_name, target, .. } = args;
-        let (op, dtype) = (selection.op, values.dtype());
+        let (op, dtype) = (selection.op, args.dtype());
         selection.check_index(context)?;
         selection.check_sortable()?;
-        let argument = Argument::on(context, op, values_name, values)?;
-        match target {
-            Target::Fresh { base: Some(x), .. } => argument.has_dtype_of("x", x.dtype())?,
-            Target::InPlace(x) => argument.has_dtype_of("x", x.dtype())?,
-            Target::Fresh { base: None, .. } | Target::Sparse { .. } => &argument,
-        };
-        argument.has_len(selection.picked_len())?;
+        let mut layout = Layout::default();
+        if let Values::Rows(rows) = values {
+            let argument = Argument::on(context, op, values_name, rows)?;
+            match target {
+                Target::Fresh { base: Some(x), .. } => argument.has_dtype_of("x", x.dtype())?,
+                Target::InPlace(x) => argument.has_dtype_of("x", x.dtype())?,
+                Target::Fresh { base: None, .. } | Target::Sparse { .. } => &argument,
+            };
+            argument.has_len(selection.picked_len())?;
+            layout = rows.layout();
+        }
         args.arithmetic()?;
         let check = |name: &str, tensor: TensorView<'_>, dtype: DType, len: usize| {
             Argument::on(context, op, name, &tensor)?.has_dtype(dtype)?.has_len(len).map(drop)
@@ -150,7 +184,7 @@ impl Op for Combine {
                 check("the output", out.view(), dtype, room * selection.inner)?;
             }
         }
-        Ok((dtype, values.layout()))
+        Ok((dtype, layout))
     }
 
     fn add_builtin_kernels(table: &mut KernelTable<Self>) {

@@ -18,12 +18,14 @@ mod job;
 mod operand;
 mod pick;
 pub(crate) mod transfer;
+mod written_out;
 
 use scull_phi::{
     DType, DeviceContext, Error, KernelTable, Layout, Op, Result, StridedView, StridedViewMut,
 };
 
 pub use self::operand::Operand;
+pub(crate) use self::written_out::{dense_copy, in_tuples};
 use crate::support::add_kernels;
 use crate::support::elements::{ElementType, Encoding, index_type};
 

@@ -27,6 +27,14 @@ impl<'a> Operand<'a> {
         }
     }
 
+    #[inline]
+    pub(crate) fn scalar(&self) -> Option<Scalar> {
+        match self.0 {
+            Kind::Tensor(_) => None,
+            Kind::Scalar(scalar) => Some(scalar),
+        }
+    }
+
     /// A scalar becomes an element of `dtype`.
     #[inline]
     pub(crate) fn input(self, op: &'static str, dtype: DType) -> Result<Input<'a>> {

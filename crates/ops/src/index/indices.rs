@@ -3,6 +3,7 @@
 use scull_phi::{DenseTensor, Error, Result, Shape, TensorView};
 
 use super::IndexPlan;
+use crate::support::check::Argument;
 
 /// The index of an op: a tensor of i32, u32 or i64, an [`IndexPlan`], or the rows of a
 /// [`SparseRows`](crate::SparseRows).
@@ -22,6 +23,8 @@ pub(super) enum Origin<'a> {
     Sentinel(i64),
     /// No value counts from the end.
     NonNegative,
+    /// The values are those of the first axis, and these are the others'.
+    PerAxis(&'a [TensorView<'a>]),
 }
 
 impl<'a> From<TensorView<'a>> for Indices<'a> {
@@ -63,6 +66,23 @@ impl<'a> Indices<'a> {
         Self { values: values.into(), origin: Origin::NonNegative }
     }
 
+    /// Tuples whose coordinates lie in a tensor for each axis, as in NumPy's `x[rows, columns]`. The
+    /// tensors have one shape `[I...]` and one type.
+    ///
+    /// An op that takes tuples, such as [`gather_nd`](crate::gather_nd), sees them as stacked into
+    /// `[I..., K]`, and an error counts positions in that shape. A GPU reads them where they are.
+    pub fn per_axis(axes: &'a [TensorView<'a>]) -> Result<Self> {
+        const NAME: &str = "per_axis";
+        let no_axis = || Error::invalid_argument(NAME, "there is no tensor");
+        let (&values, later) = axes.split_first().ok_or_else(no_axis)?;
+        for (number, axis) in (1_usize..).zip(later) {
+            Argument::anywhere(NAME, format_args!("tensor {number}"), axis)
+                .has_dtype_of("tensor 0", values.dtype())?
+                .has_shape_for("tensor 0", values.shape())?;
+        }
+        Ok(Self { values, origin: Origin::PerAxis(later) })
+    }
+
     /// Distinct rows of i64, with `table_rows` in the unused places.
     pub(crate) fn padded(values: TensorView<'a>, table_rows: usize) -> Self {
         Self { values, origin: Origin::Padded(table_rows) }
@@ -77,6 +97,7 @@ impl<'a> Indices<'a> {
             Origin::Padded(_) => "the index is a SparseRows: pass its trimmed rows",
             Origin::Sentinel(_) => "the index has a sentinel",
             Origin::NonNegative => "the index refuses negative values",
+            Origin::PerAxis(_) => "the index has a tensor for each axis",
         };
         Err(Error::unsupported(op, reason))
     }
@@ -93,8 +114,16 @@ impl<'a> Indices<'a> {
             | Origin::Plan(_)
             | Origin::Padded(_)
             | Origin::Sentinel(_)
-            | Origin::NonNegative => Ok(self),
+            | Origin::NonNegative
+            | Origin::PerAxis(_) => Ok(self),
         }
+    }
+
+    /// The number of its tensors, if it has one for each axis.
+    #[inline]
+    pub(crate) fn axis_count(&self) -> Option<usize> {
+        let Origin::PerAxis(later) = self.origin else { return None };
+        Some(1 + later.len())
     }
 
     #[inline]

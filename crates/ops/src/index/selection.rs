@@ -15,6 +15,8 @@ pub(crate) struct Selection<'a> {
     /// The public op, for errors.
     pub(crate) op: &'static str,
     pub(crate) index: TensorView<'a>,
+    /// If there are any, `index` has only the values of the first axis.
+    pub(crate) later_axes: &'a [TensorView<'a>],
     pub(crate) rule: Rule,
     pub(crate) count: usize,
     pub(crate) outer: usize,
@@ -37,7 +39,7 @@ impl<'a> Selection<'a> {
         (table, axis): (&[usize], usize),
         batch: &[usize],
     ) -> Result<(Self, Shape)> {
-        let mut sorted = None;
+        let (mut sorted, mut later_axes) = (None, &[][..]);
         if let Origin::Plan(plan) = index.origin
             && let Some(sentinel) = plan.sentinel()
         {
@@ -65,12 +67,17 @@ impl<'a> Selection<'a> {
                 return Err(Error::mismatch(op, "the table", format_args!("of {rows} rows"), rule));
             }
             Origin::Sentinel(sentinel) => rule = rule.with_sentinel(op, sentinel)?,
+            Origin::PerAxis(later) if 1 + later.len() == rule.axes.rank() => later_axes = later,
+            Origin::PerAxis(later) => {
+                let (expected, got) = (rule.axes.rank(), 1 + later.len());
+                return Err(Error::mismatch(op, "the number of index tensors", expected, got));
+            }
         }
         let (before, after) = (&table[..axis], &table[axis + rule.axes.rank()..]);
         let picked = Shape::concat(&[before, batch, after])?;
         let [outer, count, inner] = [before, batch, after].map(|lengths| lengths.iter().product());
         let (is_distinct, index) = (matches!(index.origin, Origin::Padded(_)), index.values);
-        Ok((Self { op, index, rule, count, outer, inner, sorted, is_distinct }, picked))
+        Ok((Self { op, index, later_axes, rule, count, outer, inner, sorted, is_distinct }, picked))
     }
 
     /// For a plain tensor whose values are all positions.
@@ -80,7 +87,8 @@ impl<'a> Selection<'a> {
         rule: Rule,
         [outer, inner]: [usize; 2],
     ) -> Self {
-        Self { op, index, rule, count: index.len(), outer, inner, sorted: None, is_distinct: false }
+        let (later_axes, count) = (&[], index.len());
+        Self { op, index, later_axes, rule, count, outer, inner, sorted: None, is_distinct: false }
     }
 
     /// The elements of the table.
@@ -99,7 +107,10 @@ impl<'a> Selection<'a> {
     pub(crate) fn check_index(&self, context: &DeviceContext) -> Result<()> {
         let index = Argument::on(context, self.op, "index", &self.index)?;
         index_type(self.op, self.index.dtype())?;
-        index.has_len(self.count * self.rule.axes.rank()).map(drop)
+        for axis in self.later_axes {
+            context.check_place(self.op, "index", axis.place())?;
+        }
+        index.has_len(self.count * (self.rule.axes.rank() - self.later_axes.len())).map(drop)
     }
 
     /// Sorted positions and their rows are kept in 32 bits, on every device alike.

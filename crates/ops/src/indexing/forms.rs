@@ -5,7 +5,7 @@ use scull_phi::{
 };
 
 use super::shapes::Picked;
-use crate::combine::{Combine, CombineArgs, Fold, Target};
+use crate::combine::{Combine, CombineArgs, Fold, Target, Values};
 use crate::index::Selection;
 use crate::support::check::{Argument, check_fillable, check_written, is_capturing};
 use crate::support::output::fresh;
@@ -80,7 +80,7 @@ pub(super) fn take(
 #[derive(Clone, Copy)]
 pub(super) struct Scatter<'a> {
     pub(super) selection: Selection<'a>,
-    pub(super) values: TensorView<'a>,
+    pub(super) values: Values<'a>,
     pub(super) values_name: &'static str,
     pub(super) fold: Fold,
     pub(super) scale: Option<Scalar>,
@@ -119,14 +119,23 @@ impl<'a> Scatter<'a> {
         others: &str,
     ) -> Result<Self> {
         check_shape(context, selection.op, (values_name, values), (others, &shape))?;
-        Ok(Self {
-            selection,
-            values,
-            values_name,
-            fold: Fold::Sum,
-            scale: None,
-            includes_table: true,
-        })
+        Ok(Self::adding(selection, values_name, Values::Rows(values)))
+    }
+
+    /// Adds onto the table, with no check of the values' shape.
+    #[inline]
+    pub(super) fn adding(
+        selection: Selection<'a>,
+        values_name: &'static str,
+        values: Values<'a>,
+    ) -> Self {
+        Self { selection, values, values_name, fold: Fold::Sum, scale: None, includes_table: true }
+    }
+
+    /// Overwrites with one number.
+    pub(super) fn filling(selection: Selection<'a>, value: Scalar) -> Self {
+        let adding = Self::adding(selection, "the value", Values::Constant(value));
+        Self { fold: Fold::Last, includes_table: false, ..adding }
     }
 
     #[inline]
@@ -138,10 +147,13 @@ impl<'a> Scatter<'a> {
     }
 
     #[inline]
-    pub(super) fn onto_zeros(self, context: &DeviceContext, shape: &Shape) -> Result<DenseTensor> {
-        fresh(context, self.values, shape, |out| {
-            self.to(context, Target::Fresh { base: None, out })
-        })
+    pub(super) fn onto_zeros(
+        self,
+        context: &DeviceContext,
+        like: TensorView<'_>,
+        shape: &Shape,
+    ) -> Result<DenseTensor> {
+        fresh(context, like, shape, |out| self.to(context, Target::Fresh { base: None, out }))
     }
 
     pub(super) fn onto_copy_of(
@@ -206,9 +218,9 @@ macro_rules! gather_op {
             out_grad: impl Into<TensorView<'a>>,
             $($attribute: $type),*
         ) -> Result<DenseTensor> {
-            let shape = Shape::new($x_shape)?;
+            let (shape, out_grad) = (Shape::new($x_shape)?, out_grad.into());
             let picked = $pick(stringify!($grad), index.into(), &shape $(, $attribute)*)?;
-            Scatter::gradient(context, picked, out_grad.into())?.onto_zeros(context, &shape)
+            Scatter::gradient(context, picked, out_grad)?.onto_zeros(context, out_grad, &shape)
         }
 
         #[doc = concat!("[`", stringify!($grad), "`] into a given tensor, whose contents it replaces.")]
@@ -232,14 +244,14 @@ pub(super) use gather_op;
 macro_rules! scatter_op {
     (
         $(#[$doc:meta])* $op:ident, $op_into:ident, $op_in_place:ident
-        ($values:ident $(, $attribute:ident: $type:ty)*) = $scatter:expr
+        ($values:ident: $values_type:ty $(, $attribute:ident: $type:ty)*) = $scatter:expr
     ) => {
         $(#[$doc])*
         pub fn $op<'a>(
             context: &DeviceContext,
             x: impl Into<TensorView<'a>>,
             index: impl Into<Indices<'a>>,
-            $values: impl Into<TensorView<'a>>,
+            $values: impl Into<$values_type>,
             $($attribute: $type),*
         ) -> Result<DenseTensor> {
             let x = x.into();
@@ -251,7 +263,7 @@ macro_rules! scatter_op {
             context: &DeviceContext,
             x: impl Into<TensorView<'a>>,
             index: impl Into<Indices<'a>>,
-            $values: impl Into<TensorView<'a>>,
+            $values: impl Into<$values_type>,
             $($attribute: $type,)*
             out: impl Into<TensorViewMut<'a>>,
         ) -> Result<()> {
@@ -265,7 +277,7 @@ macro_rules! scatter_op {
             context: &DeviceContext,
             x: impl Into<TensorViewMut<'a>>,
             index: impl Into<Indices<'a>>,
-            $values: impl Into<TensorView<'a>>,
+            $values: impl Into<$values_type>,
             $($attribute: $type),*
         ) -> Result<()> {
             let x = x.into();

@@ -9,6 +9,7 @@ use super::shapes::{Form, Picked, along_axis, by_tuples_from};
 use crate::combine::{Fold, Target};
 use crate::index::Indices;
 use crate::support::output::empty_like;
+use crate::support::scalar::Scalar;
 
 /// What [`index_reduce`] makes of a row's terms, and [`put_along_axis`](crate::put_along_axis) of
 /// an element's.
@@ -52,7 +53,7 @@ impl Scatter<'_> {
 scatter_op! {
     /// [`index_add`](crate::index_add) with any [`Reduction`] in place of the sum. A row
     /// that no position names keeps its value.
-    index_reduce, index_reduce_into, index_reduce_in_place(values, axis: isize, reduction: Reduction) = reduce_along_axis
+    index_reduce, index_reduce_into, index_reduce_in_place(values: TensorView<'a>, axis: isize, reduction: Reduction) = reduce_along_axis
 }
 
 fn reduce_along_axis<'a>(
@@ -77,10 +78,20 @@ scatter_op! {
     /// the axes from `axis` on. This is PyTorch's `index_put`.
     ///
     /// `updates` has the shape of `x`, with the index's batch in place of the addressed axes.
-    scatter_nd_reduce, scatter_nd_reduce_into, scatter_nd_reduce_in_place(updates, axis: isize, reduction: Reduction) =
+    scatter_nd_reduce, scatter_nd_reduce_into, scatter_nd_reduce_in_place(updates: TensorView<'a>, axis: isize, reduction: Reduction) =
         |context, index, x: &Shape, updates, axis, reduction| {
             let picked = by_tuples_from("scatter_nd_reduce", index, x, x.axis(axis)?)?;
             Scatter::new(context, picked, "updates", updates).map(|adding| adding.reducing(reduction))
+        }
+}
+
+scatter_op! {
+    /// [`scatter_nd_reduce`] that overwrites every addressed element with one number. This is
+    /// `x[index] = value` in PyTorch. A GPU needs no tensor of updates for it.
+    scatter_nd_fill, scatter_nd_fill_into, scatter_nd_fill_in_place(value: Scalar, axis: isize) =
+        |_, index, x: &Shape, value, axis| {
+            let picked = by_tuples_from("scatter_nd_fill", index, x, x.axis(axis)?);
+            picked.map(|(selection, _)| Scatter::filling(selection, value))
         }
 }
 

@@ -18,13 +18,13 @@ scatter_op! {
     ///
     /// `index` is `[N]` or `[N, 1]`, and rows of `updates` from `N` on are ignored. With a scalar
     /// index, `updates` is one row. A negative value counts from the end.
-    scatter, scatter_into, scatter_in_place(updates, overwrite: bool) = scatter_rows
+    scatter, scatter_into, scatter_in_place(updates: TensorView<'a>, overwrite: bool) = scatter_rows
 }
 
 scatter_op! {
     /// [`scatter`] along any axis: `out[a, index[k], b] = updates[a, k, b]`, where `a` stands for the
     /// axes before `axis`. It takes no surplus updates.
-    scatter_on_axis, scatter_on_axis_into, scatter_on_axis_in_place(updates, axis: isize, overwrite: bool) =
+    scatter_on_axis, scatter_on_axis_into, scatter_on_axis_in_place(updates: TensorView<'a>, axis: isize, overwrite: bool) =
         |context, index, x, updates, axis, overwrite| {
             let picked = along_axis("scatter_on_axis", Form::VectorColumnOrScalar, index, x, axis)?;
             replace_rows(context, picked, updates, overwrite)
@@ -113,7 +113,7 @@ fn replacement_backward<'a>(
 scatter_op! {
     /// A copy of `x` with `out[a, index[k], b] += values[a, k, b]`, where `a` stands for the axes
     /// before `axis`. `index` is `[N]`. A negative value or axis counts from the end.
-    index_add, index_add_into, index_add_in_place(values, axis: isize) = add_along_axis
+    index_add, index_add_into, index_add_in_place(values: TensorView<'a>, axis: isize) = add_along_axis
 }
 
 scatter_op! {
@@ -121,7 +121,7 @@ scatter_op! {
     /// once, in the type that is added in, and no copy of the values is made.
     ///
     /// For its gradients, [`multiply`](crate::multiply) the values' of [`index_add_grad`] by `scale`.
-    index_add_scaled, index_add_scaled_into, index_add_scaled_in_place(values, axis: isize, scale: impl Into<Scalar>) =
+    index_add_scaled, index_add_scaled_into, index_add_scaled_in_place(values: TensorView<'a>, axis: isize, scale: impl Into<Scalar>) =
         |context, index, x, values, axis, scale| {
             let scale = Some(Into::into(scale));
             add_along_axis(context, index, x, values, axis).map(|adding| Scatter { scale, ..adding })
@@ -170,7 +170,7 @@ pub fn index_add_grad_into<'a>(
 scatter_op! {
     /// A copy of `x` with `out[index[p]] += updates[p]`. The index is as for
     /// [`gather_nd`](crate::gather_nd), and `updates` has the shape of that op's result.
-    scatter_nd_add, scatter_nd_add_into, scatter_nd_add_in_place(updates) = add_by_tuples
+    scatter_nd_add, scatter_nd_add_into, scatter_nd_add_in_place(updates: TensorView<'a>) = add_by_tuples
 }
 
 fn add_by_tuples<'a>(

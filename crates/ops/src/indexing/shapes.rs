@@ -74,7 +74,11 @@ pub(super) fn by_tuples_from<'a>(
     axis: usize,
 ) -> Result<Picked<'a>> {
     let shape = *index.shape();
-    let (rule, batch) = Rule::for_tuples(op, &shape, &x[axis..])?;
+    let (rule, batch) = match index.axis_count() {
+        // Too many tensors are an error of the selection.
+        Some(count) => (Rule::over(&x[axis..x.len().min(axis + count)])?, &shape[..]),
+        None => Rule::for_tuples(op, &shape, &x[axis..])?,
+    };
     Selection::new(op, index, rule, (x, axis), batch)
 }
 

@@ -8,6 +8,7 @@ use scull_memory::{Access, run_filling_host_kernel};
 use scull_phi::{DeviceContext, Result};
 
 use super::TakeArgs;
+use crate::elementwise::in_tuples;
 use crate::index::cpu::{IndexFormat, NO_ROW, Reader};
 use crate::support::cpu::{
     CACHED_BYTES, Lookahead, Writer, by_row_bytes, cut, in_tasks, prefetch_row,
@@ -23,6 +24,8 @@ const SHORT_ROWS_AHEAD: usize = 16;
 
 pub(super) fn kernel(context: &DeviceContext, args: TakeArgs<'_>) -> Result<()> {
     let TakeArgs { selection, table, out } = args;
+    let mut tuples = None;
+    let selection = in_tuples(context, selection, &mut tuples)?;
     let (format, rows) = (IndexFormat::of(&selection)?, selection.rule.rows());
     // With nothing to write, a row's bytes need not fit in a `usize`.
     let row_bytes = selection.inner.saturating_mul(table.dtype().size());

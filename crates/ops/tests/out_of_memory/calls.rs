@@ -77,6 +77,9 @@ pub const INDEXING: &[(&str, Call<Tensors>)] = calls! { |c, i, o|
     scatter_nd_reduce(c, &i.x, &i.tuples, &i.values, 0, MAX);
     scatter_nd_reduce_into(c, &i.x, &i.tuples, &i.values, 0, Reduction::ASSIGN, &mut o.table);
     scatter_nd_reduce_in_place(c, &mut o.x, &i.tuples, &i.values, 0, Reduction::MEAN);
+    scatter_nd_fill(c, &i.x, &i.tuples, 2, 0);
+    scatter_nd_fill_into(c, &i.x, &i.tuples, 2, 0, &mut o.table);
+    scatter_nd_fill_in_place(c, &mut o.x, Indices::per_axis(&[i.index.view(), i.zeros.view()])?, 2, 0);
     scatter_nd_add_grad(c, &i.tuples, &i.x);
     scatter_nd_add_grad_into(c, &i.tuples, &i.x, out(&mut o.table), out(&mut o.picked));
     index_reduce(c, &i.x, &i.index, &i.values, 0, MAX);

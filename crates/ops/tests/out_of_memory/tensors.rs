@@ -22,6 +22,8 @@ pub struct Inputs {
     /// Half of its values name one row.
     pub index: DenseTensor,
     pub tuples: DenseTensor,
+    /// An index as long, for a second axis.
+    pub zeros: DenseTensor,
     pub values: DenseTensor,
     /// The maximum of `x` and the values.
     pub greatest: DenseTensor,
@@ -50,6 +52,7 @@ impl Inputs {
         Ok(Self {
             x_on_cpu: x.copy_to(&DeviceContext::cpu())?,
             tuples: DenseTensor::from_slice(context, &[count, 1], &picks)?,
+            zeros: DenseTensor::full(context, &[count], 0_i64)?,
             greatest: index_reduce(context, &x, &index, &values, 0, Reduction::MAX)?,
             plan: IndexPlan::new(context, &index, rows)?,
             sparse: embedding_grad_sparse(context, x.shape(), &index, &values, None)?,

@@ -25,7 +25,8 @@ use self::path::Path;
 use self::segments::rank_rows;
 use self::unsorted::Unsorted;
 use self::winners::Winners;
-use super::{CombineArgs, Fold, Target};
+use super::{CombineArgs, Fold, Target, Values};
+use crate::elementwise::{Input, dense_copy, in_tuples};
 use crate::index::cpu::{Entry, IndexFormat, Reader, Sorter, Untouched, Walk, plan_access};
 use crate::support::cpu::Scratch;
 
@@ -73,13 +74,24 @@ pub(crate) fn kernel(context: &DeviceContext, args: CombineArgs<'_>) -> Result<(
     kernel_with(context, args, path::choose)
 }
 
-fn kernel_with<'a>(
+fn kernel_with(
     context: &DeviceContext,
-    args: CombineArgs<'a>,
+    args: CombineArgs<'_>,
     choose: impl Fn(&Job) -> Path,
 ) -> Result<()> {
-    let (dtype, arithmetic, scale) = (args.values.dtype(), args.arithmetic()?, args.scale_bits()?);
+    let (dtype, arithmetic, scale) = (args.dtype(), args.arithmetic()?, args.scale_bits()?);
     let CombineArgs { selection, values, fold, includes_table, target, .. } = args;
+    let (op, mut tuples) = (selection.op, None);
+    let spread;
+    let selection = in_tuples(context, selection, &mut tuples)?;
+    let values = match values {
+        Values::Rows(rows) => rows,
+        Values::Constant(scalar) => {
+            let constant = Input::Scalar(scalar.bits_as(op, dtype)?);
+            spread = dense_copy(context, op, constant, dtype, &[selection.picked_len()])?;
+            spread.view()
+        }
+    };
     let (outer, count, inner) = (selection.outer, selection.count, selection.inner);
     let (format, rows) = (IndexFormat::of(&selection)?, selection.rule.rows());
     let is_in_place = matches!(target, Target::InPlace(_));
@@ -110,8 +122,8 @@ fn kernel_with<'a>(
     let ranked = Scratch::new(if is_sparse { count } else { 0 })?;
     let totals = Scratch::new(if is_sorted && has_table { totals_words(&job) } else { 0 })?;
 
-    let read = |tensor: TensorView<'a>| Some(Access::read(tensor.into_bytes()));
-    let write = |tensor: TensorViewMut<'a>| Some(Access::write(tensor.into_bytes()));
+    let read = |tensor| Some(Access::read(TensorView::into_bytes(tensor)));
+    let write = |tensor| Some(Access::write(TensorViewMut::into_bytes(tensor)));
     let of_target = match target {
         Target::Fresh { base, out } => [base.and_then(read), write(out), None],
         Target::InPlace(table) => [Some(Access::update(table.into_bytes())), None, None],

@@ -61,7 +61,8 @@ impl<'a> BucketCall<'a> {
         let (buckets, slice_packs) = share(call);
         let slices = (outer * packs).div_ceil(slice_packs);
         let deal = Deal::new(buckets, rows, call.row_bytes);
-        let has_totals = count > RUN && call.kernels.table.totals.is_some();
+        let most_terms = selection.rule.groups.map_or(count, |groups| groups.positions);
+        let has_totals = most_terms > RUN && call.kernels.table.totals.is_some();
         let totals = if has_totals { count / POSITIONS_PER_TOTAL as usize } else { 0 };
         let total_bytes = totals * outer * elements * call.kernels.total_bytes;
         let (partition, spill, totals) = Parts::in_scratch(launch, |parts| {

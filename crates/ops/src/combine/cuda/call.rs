@@ -28,6 +28,8 @@ pub(super) struct Call<'a> {
     pub(super) takes_vectors: bool,
     /// Whether it writes a whole table, and not only the rows that are named.
     pub(super) is_fresh: bool,
+    /// Whether an engine hosts the stream.
+    pub(super) is_hosted: bool,
     pub(super) multiprocessors: usize,
 }
 

@@ -19,7 +19,7 @@ use self::call::Call;
 use self::kernels::Kernels;
 use self::path::Path;
 use self::sorted::SortedCall;
-use super::{CombineArgs, Target};
+use super::{CombineArgs, Target, Values};
 use crate::copy::cuda::prefill;
 use crate::index::cuda::{Index, WinnersArgs};
 use crate::support::bindings::epilogue::{Sparse, Table};
@@ -36,20 +36,36 @@ fn kernel_with(
     args: CombineArgs<'_>,
     choose: impl Fn(&Call<'_>) -> Path,
 ) -> Result<()> {
-    let (arithmetic, scale) = (args.arithmetic()?, args.scale_bits()?);
+    let (dtype, arithmetic, scale) = (args.dtype(), args.arithmetic()?, args.scale_bits()?);
     let CombineArgs { selection, values, fold, includes_table, target, .. } = args;
-    let row_bytes = selection.inner * values.dtype().size();
+    let row_bytes = selection.inner * dtype.size();
     // Every path has every tensor in one submission, so a refusal leaves the output as it was.
     let mut launch = context.launch(selection.op)?;
     let index = Index::of(&mut launch, &selection)?;
-    let values = Rows { values: launch.read(values), scale };
+    let values = match values {
+        Values::Rows(rows) => Rows { values: launch.read(rows), scale },
+        Values::Constant(scalar) => {
+            let repeats = u64::MAX / (u64::MAX >> (64 - 8 * dtype.size()));
+            Rows { values: 0, scale: scalar.bits_as(selection.op, dtype)? * repeats }
+        }
+    };
     let multiprocessors = launch.stream().device().info()?.multiprocessors() as usize;
+    let is_hosted = launch.stream().is_hosted();
     let is_fresh = matches!(target, Target::Fresh { .. });
     let call = |base: u64, out: u64| {
         let unit = Unit::widest(row_bytes, &[values.values, base, out]);
         let kernels = Kernels::of(arithmetic, unit);
         let takes_vectors = unit == Unit::Vector && kernels.vectors.is_some();
-        Call { selection, kernels, fold, row_bytes, takes_vectors, is_fresh, multiprocessors }
+        Call {
+            selection,
+            kernels,
+            fold,
+            row_bytes,
+            takes_vectors,
+            is_fresh,
+            is_hosted,
+            multiprocessors,
+        }
     };
     let (base, out) = match target {
         Target::Fresh { base, out } => {

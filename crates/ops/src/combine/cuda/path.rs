@@ -47,7 +47,13 @@ pub(super) fn choose(call: &Call<'_>) -> Path {
     let has_plan = selection.sorted.is_some();
     // One block folds all of a row's terms, which may be most of the call. Only the sort shares them.
     let is_small = call.value_bytes() + 128 * count <= 48 << 20;
-    let most_scanned = if has_plan { MOST_HELD as usize } else { 10_240 / blocks_each(call) };
+    let most_scanned = match (has_plan, call.is_hosted) {
+        (true, _) => MOST_HELD as usize,
+        // An engine's calls of this size wait for the host, which a second launch costs more than the
+        // scan costs the device.
+        (false, true) => MOST_SCANNED as usize,
+        (false, false) => 10_240 / blocks_each(call),
+    };
     // A warp is slow over a long group, unless there are many. It passes over every row, and in
     // place it needs two launches more than the buckets do.
     let has_small_groups = selection.rule.groups.is_some_and(|groups| {

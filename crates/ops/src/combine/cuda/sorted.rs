@@ -50,7 +50,8 @@ impl<'a, Epilogue: Pod + Send + Sync> SortedCall<'a, Epilogue> {
         let (call, kernels) = (self.call, self.kernels);
         // Fetching a word by its position would waste seven eighths of every sector read.
         let carried = kernels.carried.filter(|_| {
-            self.sort.is_some() && call.selection.outer == 1 && call.row_bytes == size_of::<u32>()
+            let is_word = call.selection.outer == 1 && call.row_bytes == size_of::<u32>();
+            self.sort.is_some() && is_word && values.values != 0
         });
         let rows = kernels.vectors.filter(|_| call.takes_vectors).unwrap_or(kernels.elements);
         // SAFETY: the caller vouches for the tensors, and `new` sized the rest. A plan was sorted

@@ -54,6 +54,7 @@ impl Index {
     #[inline]
     pub(crate) fn at(values: u64, index_type: IndexType, rule: &Rule, count: usize) -> Self {
         let (is_wide, sign_bits) = word_format(index_type);
+        let value_bytes = size_of::<u32>() << is_wide;
         Self {
             values,
             count: count as u64,
@@ -68,6 +69,8 @@ impl Index {
             axes: std::array::from_fn(|axis| {
                 rule.axes.get(axis).map_or(0, |&length| length as u64)
             }),
+            firsts: std::array::from_fn(|axis| values + (axis * value_bytes) as u64),
+            step: rule.axes.rank() as u32,
             groups: rule.groups.map_or(Zeroable::zeroed(), |groups| Groups {
                 positions: Divider::new(groups.len()),
                 columns: Divider::new(groups.columns),
@@ -79,7 +82,12 @@ impl Index {
 
     #[inline]
     pub(crate) fn of<'a>(launch: &mut Launch<'a>, selection: &Selection<'a>) -> Result<Self> {
-        Self::new(launch, selection.op, selection.index, &selection.rule, selection.count)
+        let Selection { op, index, later_axes, ref rule, count, .. } = *selection;
+        let mut own = Self::new(launch, op, index, rule, count)?;
+        for (first, &axis) in own.firsts[1..].iter_mut().zip(later_axes) {
+            (*first, own.step) = (launch.read(axis), 1);
+        }
+        Ok(own)
     }
 
     /// Reports a bad value, and does nothing else.

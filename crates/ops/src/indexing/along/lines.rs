@@ -9,10 +9,11 @@ use scull_phi::{
 };
 
 use super::AlongAxis;
-use crate::combine::Fold;
-use crate::elementwise::{Input, Operand, Source, map};
+use crate::combine::Values;
+use crate::elementwise::{Input, Operand, Source, dense_copy, map};
 use crate::index::{Groups, Rule, Selection};
 use crate::indexing::forms::Scatter;
+use crate::indexing::reduce::Reduction;
 use crate::support::elements::index_type;
 
 /// A tensor's elements, densely: its own if they are so already, or else a copy.
@@ -29,23 +30,9 @@ impl<'a> Dense<'a> {
     ) -> Result<Self> {
         match tensor.into_dense() {
             Some(dense) => Ok(Self::Borrowed(dense)),
-            None => {
-                Self::copy_of(context, op, Input::Tensor(tensor), tensor.dtype(), tensor.shape())
-                    .map(Self::Copied)
-            }
+            None => dense_copy(context, op, Input::Tensor(tensor), tensor.dtype(), tensor.shape())
+                .map(Self::Copied),
         }
-    }
-
-    pub(super) fn copy_of(
-        context: &DeviceContext,
-        op: &'static str,
-        input: Input<'_>,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Result<DenseTensor> {
-        let mut copy = DenseTensor::empty(context, dtype, shape)?;
-        map(context, op, Source::One(input), copy.strided_mut())?;
-        Ok(copy)
     }
 
     pub(super) fn view(&self) -> TensorView<'_> {
@@ -148,15 +135,23 @@ impl<'a> Lines<'a> {
         index: TensorView<'v>,
         values: TensorView<'v>,
     ) -> Result<Scatter<'v>> {
-        let selection = self.selection(index)?;
-        Ok(Scatter {
-            selection,
-            values,
-            values_name: "values",
-            fold: Fold::Sum,
-            scale: None,
-            includes_table: true,
-        })
+        Ok(Scatter::adding(self.selection(index)?, "values", Values::Rows(values)))
+    }
+
+    /// Sends the terms by a reduction. `held` keeps them, if they need a tensor.
+    pub(super) fn put<'v, 't: 'v>(
+        &self,
+        context: &DeviceContext,
+        index: TensorView<'v>,
+        (values, dtype): (Operand<'t>, DType),
+        reduction: Reduction,
+        held: &'v mut Option<Dense<'t>>,
+    ) -> Result<Scatter<'v>> {
+        if let Some(value) = values.scalar().filter(|_| reduction == Reduction::ASSIGN) {
+            return Ok(Scatter::filling(self.selection(index)?, value));
+        }
+        let terms = held.insert(self.terms(context, values, dtype)?);
+        Ok(self.scatter(index, (*terms).view())?.reducing(reduction))
     }
 
     /// One term for each place of the index.
@@ -170,7 +165,7 @@ impl<'a> Lines<'a> {
         let values = match values.input(self.op, dtype)? {
             Input::Tensor(values) => values,
             scalar @ (Input::Scalar(_) | Input::Output) => {
-                return Dense::copy_of(context, self.op, scalar, dtype, shape).map(Dense::Copied);
+                return dense_copy(context, self.op, scalar, dtype, shape).map(Dense::Copied);
             }
         };
         context.check_place(self.op, "values", values.place())?;
@@ -261,7 +256,7 @@ impl<'a> Lines<'a> {
         }
         // It is put together aside, so that a lack of memory leaves `out` as it was.
         let rest = base.map_or(Input::Scalar(0), Input::Tensor);
-        let mut whole = Dense::copy_of(context, self.op, rest, out.dtype(), out.shape())?;
+        let mut whole = dense_copy(context, self.op, rest, out.dtype(), out.shape())?;
         let place = self.part_of_mut(whole.strided_mut())?;
         let mut part = DenseTensor::empty(context, place.dtype(), place.shape())?;
         let filled = fill(dense, part.view_mut());

@@ -5,10 +5,10 @@ mod lines;
 
 use scull_phi::{DenseTensor, DeviceContext, Result, StridedView, StridedViewMut, TensorViewMut};
 
-use self::lines::{Dense, Lines};
+use self::lines::Lines;
 use super::reduce::Reduction;
 use crate::combine::Target;
-use crate::elementwise::{Input, Operand, Source, map};
+use crate::elementwise::{Input, Operand, Source, dense_copy, map};
 use crate::support::output::filled_like;
 use crate::take::{Take, TakeArgs};
 
@@ -152,9 +152,9 @@ impl<'a> AlongAxis<'a> {
     ) -> Result<()> {
         let x = x.into();
         let lines = Lines::new(context, PUT, self, x.shape())?;
-        let (index, values) =
-            (lines.distinct_values(context)?, lines.terms(context, values.into(), x.dtype())?);
-        let scatter = lines.scatter(index.view(), values.view())?.reducing(reduction);
+        let (index, values, mut held) =
+            (lines.distinct_values(context)?, (values.into(), x.dtype()), None);
+        let scatter = lines.put(context, index.view(), values, reduction, &mut held)?;
         lines.fill_from(context, Some(x), out.into(), |base, out| {
             scatter.to(context, Target::Fresh { base, out })
         })
@@ -170,15 +170,15 @@ impl<'a> AlongAxis<'a> {
     ) -> Result<()> {
         let x = x.into();
         let lines = Lines::new(context, PUT, self, x.shape())?;
-        let (index, values) =
-            (lines.distinct_values(context)?, lines.terms(context, values.into(), x.dtype())?);
-        let scatter = lines.scatter(index.view(), values.view())?.reducing(reduction);
+        let (index, values, mut held) =
+            (lines.distinct_values(context)?, (values.into(), x.dtype()), None);
+        let scatter = lines.put(context, index.view(), values, reduction, &mut held)?;
         let mut part = lines.part_of_mut(x)?;
         if let Some(dense) = part.view_mut().into_dense() {
             return scatter.to(context, Target::InPlace(dense));
         }
         let mut copy =
-            Dense::copy_of(context, PUT, Input::Tensor(part.view()), part.dtype(), part.shape())?;
+            dense_copy(context, PUT, Input::Tensor(part.view()), part.dtype(), part.shape())?;
         lines.despite_bad_index(scatter.to(context, Target::InPlace(copy.view_mut())), || {
             map(context, PUT, Source::One(Input::Tensor(copy.strided())), part)
         })

@@ -13,5 +13,6 @@ mod oracle;
 mod plans;
 mod reductions;
 mod refusals;
+mod short_forms;
 mod sparse;
 mod sweeps;
