@@ -7,7 +7,7 @@ use anyhow::Result;
 use scull_dlpack::sys::{DLDataType, DLDevice, DLTensor};
 use scull_memory::{ForeignMemory, Stream};
 use scull_ops::{EmbeddingTables, FeatureIds, Optimizer, Reduction, Table, TableOptions, TableSet};
-use scull_phi::{DType, DenseTensor, DeviceContext};
+use scull_phi::{DType, DenseTensor, DeviceContext, TensorView};
 use scull_platform::backend::{ALIGNMENT, MemoryKind};
 use scull_platform::{Error, Pinned};
 use scull_sim::Sim;
@@ -22,10 +22,15 @@ struct Tensors {
     values: DenseTensor,
 }
 
-fn describe(tensor: &DenseTensor, mut shape: Vec<i64>, mut strides: Vec<i64>) -> Tensor {
+fn describe<'a>(
+    tensor: impl Into<TensorView<'a>>,
+    mut shape: Vec<i64>,
+    mut strides: Vec<i64>,
+) -> Tensor {
+    let tensor = tensor.into();
     let code = if tensor.dtype() == DType::F32 { DLDataType::FLOAT } else { DLDataType::INT };
     let described = DLTensor {
-        data: tensor.view().into_bytes().address() as *mut _,
+        data: tensor.into_bytes().address() as *mut _,
         device: DLDevice { device_type: DLDevice::CUDA, device_id: 0 },
         ndim: shape.len() as i32,
         dtype: DLDataType { code, bits: tensor.dtype().size() as u8 * 8, lanes: 1 },
@@ -138,9 +143,20 @@ fn a_scalar_is_sent_by_elements() -> Result<()> {
 #[test]
 fn elements_are_sent_by_tuples() -> Result<()> {
     let call = |t: &Tensors| {
-        Call::index_put(dense(&t.x), 0, dense(&t.index), vector(&t.values), false, Some(1))
+        let [rows, columns] =
+            [0, 1].map(|first| describe(t.index.view().rows(first..6).unwrap(), vec![3], vec![2]));
+        let values = Source::Tensor(vector(&t.values));
+        Call::index_put(dense(&t.x), &[Some(rows), Some(columns)], values, false, 1)
     };
     check(call, [1., 30., 3., 4., 10., 20.], 1)
+}
+
+#[test]
+fn a_number_overwrites_the_rows_that_are_named() -> Result<()> {
+    let number = Source::Number(Number::Float(0.5));
+    let call =
+        |t: &Tensors| Call::index_put(dense(&t.x), &[Some(vector(&t.index))], number, false, 1);
+    check(call, [0.5, 0.5, 3., 4., 0.5, 0.5], 2)
 }
 
 #[test]

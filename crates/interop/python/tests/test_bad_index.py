@@ -41,6 +41,7 @@ CALLS = [
 ]
 PUTS = [
     (lambda x, i: x.index_put_((i,), x.new_ones(())), 0),
+    (lambda x, i: x.index_put_((i,), torch.ones((), dtype=x.dtype)), 0),
     (lambda x, i: x.T.index_put_((torch.zeros_like(i), i), x.new_ones(3), accumulate=True), 1),
     (
         lambda x, i: torch.ops.aten.index_put_(

@@ -1,5 +1,7 @@
 """Streams, CUDA graphs and PyTorch's allocator."""
 
+import itertools
+
 import pytest
 import scull.torch
 import torch
@@ -101,6 +103,22 @@ def test_scratch_is_pytorchs_memory_and_a_lack_of_it_is_pytorchs_error():
         finally:
             torch.cuda.set_per_process_memory_fraction(1.0)
     assert_same_bits(table, kept)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.int16, torch.bfloat16, torch.float32, torch.float64, torch.int64]
+)
+def test_assigning_a_number_gives_what_pytorch_gives_with_no_tensor_of_values(dtype):
+    rows, columns = torch.tensor([[3], [-1]]).cuda(), torch.tensor([0, 2, 2]).cuda()
+    each = rows[:, 0], rows, (slice(None), columns)
+    for index, last in [*itertools.product(each, [1, 3]), ((rows, columns), 3)]:
+        got, wanted = torch.zeros(2, 16, 16, 64, dtype=dtype, device="cuda").transpose(last, 3)
+        wanted[index] = -7
+        torch.cuda.reset_peak_memory_stats()
+        with on_scull_alone():
+            got[index] = -7
+        assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() <= 1024
+        assert torch.equal(got, wanted)
 
 
 def test_index_put_takes_an_index_and_a_value_from_the_cpu():

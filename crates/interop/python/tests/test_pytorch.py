@@ -1,6 +1,9 @@
 """The rest of PyTorch works with Scull's kernels in place."""
 
+import contextlib
+import gc
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,12 +44,25 @@ def test_an_index_that_changed_behind_the_version_counter_is_read_anew(device):
 def test_an_output_of_another_shape_is_resized_with_a_warning(device):
     x, index = torch.arange(4.0, device=device), torch.tensor([3, 0, 1], device=device)
     out = x.new_ones(2, 1)
-    with (
-        on_scull_alone(),
-        pytest.warns(UserWarning, match="An output with one or more elements was resized"),
-    ):
+    resized = pytest.warns(UserWarning, match="An output with one or more elements was resized")
+    with on_scull_alone(), resized as caught:
         torch.index_select(x, 0, index, out=out)
     assert out.tolist() == [3, 0, 1]
+    assert caught[0].filename == __file__
+
+
+def test_a_call_that_runs_out_of_memory_keeps_no_tensor_alive(device):
+    x, index = torch.ones(1, 1, device=device), torch.zeros(1, dtype=torch.long, device=device)
+    alive = weakref.ref(x)
+    gc.disable()
+    try:
+        with scull.torch.enabled(), contextlib.suppress(RuntimeError):
+            x.index_select(0, index.expand(1 << 55))
+            pytest.fail("no machine has that much memory")
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_overlapping_arguments_are_refused_or_read_first(device):

@@ -30,6 +30,7 @@ def main() -> None:
     index = torch.randint(ROWS, (COUNT,), device=DEVICE)
     by_rows, each = index[:, None].expand_as(values), torch.randint_like(values, ROWS).long()
     columns, column = index % WIDTH, values[:, 0].clone()
+    zero = torch.zeros(())  # on the CPU, as in `x[index] = 0`
     calls: dict[str, Callable[[], object]] = {
         "index_select": lambda: x.index_select(0, index),
         "gather": lambda: x.gather(0, each),
@@ -43,18 +44,19 @@ def main() -> None:
         "index_put_": lambda: x.index_put_((index,), values),
         "index_put_ that adds": lambda: x.index_put_((index,), values, accumulate=True),
         "index_put_ by pairs": lambda: x.index_put_((index, columns), column),
+        "index_put_ of a scalar": lambda: x.index_put_((index,), zero),
         "embedding's backward": lambda: torch.ops.aten.embedding_dense_backward(
             values, index, ROWS, -1, False
         ),
     }
-    print(f"{'us':<22}{'PyTorch':>8}{'Scull':>8}{'more':>8}")
+    print(f"{'us':<24}{'PyTorch':>8}{'Scull':>8}{'more':>8}")
     for name, call in calls.items():
         theirs = ours = float("inf")
         for _ in range(ROUNDS):
             theirs = min(theirs, microseconds(call))
             with scull.torch.enabled():
                 ours = min(ours, microseconds(call))
-        print(f"{name:<22}{theirs:8.1f}{ours:8.1f}{ours - theirs:8.1f}", flush=True)
+        print(f"{name:<24}{theirs:8.1f}{ours:8.1f}{ours - theirs:8.1f}", flush=True)
 
 
 if __name__ == "__main__":

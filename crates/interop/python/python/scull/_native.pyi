@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, Final, final
 
@@ -11,6 +11,17 @@ class Unsupported(Exception): ...
 class BadIndex(Exception): ...
 class BadOffset(Exception): ...
 class BadTableValue(Exception): ...
+
+@final
+class Kernel:
+    def __new__(
+        cls,
+        run: Callable[..., Any],
+        check: Callable[[], None],
+        recover: Callable[[Exception, tuple[Any, ...], dict[str, Any]], Any],
+    ) -> Kernel: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def take_count(self) -> int: ...
 
 @final
 class Op:
@@ -96,12 +107,12 @@ class Op:
     ) -> TorchTensor: ...
     def index_put(
         self,
+        regular: Callable[..., tuple[list[TorchTensor | None], TorchTensor, int]],
         x: TorchTensor,
-        axis: int,
-        index: TorchTensor,
+        indices: list[TorchTensor | None],
         values: TorchTensor,
-        accumulate: bool,
-        repeats: int | None = None,
+        accumulate: bool = False,
+        is_unchecked: bool = False,
         /,
     ) -> TorchTensor: ...
     def embedding_dense_backward(

@@ -3,16 +3,18 @@
 use scull_ops::{Reduction, Scalar};
 use scull_phi::{DType, Shape};
 
-use super::tensor::{Axes, shape_of};
+use super::tensor::{Axes, common_shape, shape_of};
 use super::{Number, Refusal, Tensor, require};
 
 /// A call that PyTorch would accept, as one of Scull's.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Call {
     /// The tensor that is indexed or, for an embedding's gradient, the rows that are added.
     pub(super) x: Tensor,
     pub(super) axis: usize,
     pub(super) index: Tensor,
+    /// The indices of the axes that follow, if the call has one for each.
+    pub(super) later_axes: Vec<Tensor>,
     pub(super) kind: Kind,
     result: Shape,
 }
@@ -34,7 +36,7 @@ pub(super) enum Kind {
     },
     /// `repeats` tuples in a row stand for one position of the caller's.
     SendByTuples {
-        values: Tensor,
+        values: Terms,
         reduction: Reduction,
         repeats: usize,
     },
@@ -52,7 +54,7 @@ pub(super) enum Terms {
     Scalar(Scalar),
 }
 
-/// What `scatter` sends.
+/// What `scatter` and `index_put` send.
 #[derive(Debug, Clone, Copy)]
 pub enum Source {
     /// An element for each place of the index.
@@ -113,7 +115,8 @@ fn check_within(index: &Tensor, tensor: &Tensor, except: Option<usize>) -> Resul
 
 impl Call {
     fn new(x: Tensor, axis: usize, index: Tensor, kind: Kind, result: Shape) -> Self {
-        Self { x: x.with_an_axis(), axis, index: index.with_an_axis(), kind, result }
+        let (x, index) = (x.with_an_axis(), index.with_an_axis());
+        Self { x, axis, index, later_axes: Vec::new(), kind, result }
     }
 
     /// `aten::index_select`.
@@ -209,35 +212,43 @@ impl Call {
         Ok(Self::new(x, axis, index, Kind::SendElements { values, reduction }, x.shape))
     }
 
-    /// `aten::index_put` on the axes from `axis` on. Without `repeats`, `index` has a value for each
-    /// position. With it, `index` has a tuple on its last axis, and that many tuples in a row stand
-    /// for one position in errors.
+    /// `aten::index_put` by integer indices of one type, for neighbouring axes. `repeats` positions in
+    /// a row stand for one in errors. A number can only overwrite.
     pub fn index_put(
         x: Tensor,
-        axis: usize,
-        index: Tensor,
-        values: Tensor,
+        indices: &[Option<Tensor>],
+        source: Source,
         accumulates: bool,
-        repeats: Option<usize>,
+        repeats: usize,
     ) -> Result<Self, Refusal> {
         let reduction = if accumulates { Reduction::SUM } else { Reduction::ASSIGN };
-        check_index(&index, &x)?;
-        check_values(&values, &x, reduction)?;
-        let tuples = if repeats.is_some() { index } else { index.with_last_axis()? };
-        let (&depth, batch) = tuples.shape.split_last().ok_or(Refusal::Invalid)?;
-        require(depth > 0 && axis < x.rank() && depth <= x.rank() - axis)?;
-        let lengths: Axes = [&x.shape[..axis], batch, &x.shape[axis + depth..]]
-            .into_iter()
-            .flatten()
-            .copied()
-            .collect();
-        let values = values.broadcast(&shape_of(&lengths)?)?;
-        if (depth, batch.len()) == (1, 1) {
-            let kind = Kind::SendRows { values, reduction, scale: None, wraps: true };
-            return Ok(Self::new(x, axis, tuples.without_last_axis(), kind, x.shape));
-        }
-        let kind = Kind::SendByTuples { values, reduction, repeats: repeats.unwrap_or(1) };
-        Ok(Self::new(x, axis, tuples, kind, x.shape))
+        let axis = indices.iter().position(Option::is_some).ok_or(Refusal::Invalid)?;
+        let given = indices[axis..].iter().map_while(Option::as_ref);
+        let end = axis + given.clone().count();
+        require(indices.len() <= x.rank() && indices[end..].iter().all(Option::is_none))?;
+        let batch = common_shape(given.clone())?;
+        let mut axes = given.map(|index| check_index(index, &x).and(index.broadcast(&batch)));
+        let index = axes.next().ok_or(Refusal::Invalid)??;
+        let later_axes = axes.collect::<Result<Vec<_>, _>>()?;
+        require(later_axes.iter().all(|later| later.dtype == index.dtype))?;
+
+        let values = match source {
+            Source::Tensor(values) => {
+                check_values(&values, &x, reduction)?;
+                let lengths = [&x.shape[..axis], &batch, &x.shape[end..]].into_iter().flatten();
+                let values = values.broadcast(&shape_of(&lengths.copied().collect::<Axes>())?)?;
+                if later_axes.is_empty() && batch.rank() == 1 {
+                    let kind = Kind::SendRows { values, reduction, scale: None, wraps: true };
+                    return Ok(Self::new(x, axis, index, kind, x.shape));
+                }
+                Terms::Tensor(values)
+            }
+            Source::Number(number) => {
+                require(!accumulates).and(number.beside(x.dtype)).map(Terms::Scalar)?
+            }
+        };
+        let kind = Kind::SendByTuples { values, reduction, repeats };
+        Ok(Self { x, axis, index, later_axes, kind, result: x.shape })
     }
 
     /// `aten::embedding_dense_backward`.
@@ -266,7 +277,7 @@ impl Call {
     pub(super) fn values(&self) -> Option<&Tensor> {
         match &self.kind {
             Kind::SendRows { values, .. }
-            | Kind::SendByTuples { values, .. }
+            | Kind::SendByTuples { values: Terms::Tensor(values), .. }
             | Kind::SendElements { values: Terms::Tensor(values), .. } => Some(values),
             _ => None,
         }
@@ -285,8 +296,8 @@ impl Call {
     pub fn check_output(&self, out: &Tensor) -> Result<(), Refusal> {
         require(out.dtype == self.x.dtype && out.device == self.x.device && !out.has_repeats())?;
         let base = (!self.is_in_place(out)).then_some(&self.x);
-        let mut inputs = [base, Some(&self.index), self.values()].into_iter().flatten();
-        require(!inputs.any(|input| {
+        let inputs = [base, Some(&self.index), self.values()].into_iter().flatten();
+        require(!inputs.chain(&self.later_axes).any(|input| {
             input.may_overlap(out) && input.dense_order().is_some() && out.dense_order().is_some()
         }))
     }

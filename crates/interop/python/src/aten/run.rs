@@ -89,7 +89,7 @@ impl Call {
 
     fn site(&self, op: u8, out: &Tensor) -> Site {
         if let Kind::SendByTuples { repeats, .. } = self.kind {
-            let depth = self.index.shape[self.index.rank() - 1];
+            let depth = 1 + self.later_axes.len();
             return Site::new(op, self.axis, depth, depth.saturating_mul(repeats));
         }
         let width = || self.x.shape[self.axis + 1..].iter().product();
@@ -119,7 +119,7 @@ impl Call {
                 })
             }
             Kind::SendRows { values, reduction, scale, wraps } => {
-                let (lender, x, values, axis) = self.in_order_of_output(lender, values);
+                let (lender, [x, values], axis) = self.in_order_of_output(lender, [self.x, values]);
                 let (base, index, values) =
                     (lender.base(&x)?, lender.dense(&self.index)?, lender.dense(&values)?);
                 let index =
@@ -156,16 +156,7 @@ impl Call {
                 })
             }
             Kind::SendByTuples { values, reduction, .. } => {
-                let (base, index, values) =
-                    (lender.base(&self.x)?, lender.dense(&self.index)?, lender.dense(&values)?);
-                lender.write(|out| match &base {
-                    None => ops::scatter_nd_reduce_in_place(
-                        context, out, &index, &values, axis, reduction,
-                    ),
-                    Some(x) => ops::scatter_nd_reduce_into(
-                        context, x, &index, &values, axis, reduction, out,
-                    ),
-                })
+                self.send_by_tuples(lender, values, reduction)
             }
             Kind::EmbeddingGrad { padding, is_mean } => {
                 let (grad, index) = (lender.dense(&self.x)?, lender.dense(&self.index)?);
@@ -184,21 +175,58 @@ impl Call {
         }
     }
 
+    fn send_by_tuples(
+        &self,
+        lender: Lender<'_>,
+        values: Terms,
+        reduction: Reduction,
+    ) -> Result<()> {
+        let (lender, [x], axis) = match values {
+            Terms::Scalar(_) if self.later_axes.is_empty() => {
+                self.in_order_of_output(lender, [self.x])
+            }
+            _ => (lender, [self.x], self.axis.cast_signed()),
+        };
+        let context = lender.context;
+        let axes =
+            [&self.index].into_iter().chain(&self.later_axes).map(|index| lender.dense(index));
+        let (base, axes) = (lender.base(&x)?, axes.collect::<Result<Vec<_>>>()?);
+        let axes: Vec<_> = axes.iter().map(DenseTensor::view).collect();
+        let index = Indices::per_axis(&axes)?;
+        match values {
+            Terms::Tensor(values) => {
+                let values = lender.dense(&values)?;
+                lender.write(|out| match &base {
+                    None => ops::scatter_nd_reduce_in_place(
+                        context, out, index, &values, axis, reduction,
+                    ),
+                    Some(x) => ops::scatter_nd_reduce_into(
+                        context, x, index, &values, axis, reduction, out,
+                    ),
+                })
+            }
+            Terms::Scalar(value) => lender.write(|out| match &base {
+                None => ops::scatter_nd_fill_in_place(context, out, index, value, axis),
+                Some(x) => ops::scatter_nd_fill_into(context, x, index, value, axis, out),
+            }),
+        }
+    }
+
     /// Puts the axes of a row op in the order in which its output is dense, if there is one, which
-    /// saves two copies of a transposed table. Returns `x`, the values and the axis too.
+    /// saves two copies of a transposed table. Returns the tensors and the axis in that order too.
     #[inline]
-    fn in_order_of_output<'a>(
+    fn in_order_of_output<'a, const N: usize>(
         &self,
         lender: Lender<'a>,
-        values: Tensor,
-    ) -> (Lender<'a>, Tensor, Tensor, isize) {
+        tensors: [Tensor; N],
+    ) -> (Lender<'a>, [Tensor; N], isize) {
         let Some(order) = (!lender.out.is_dense()).then(|| lender.out.dense_order()).flatten()
         else {
-            return (lender, self.x, values, self.axis.cast_signed());
+            return (lender, tensors, self.axis.cast_signed());
         };
         let axis = order.iter().position(|&axis| axis == self.axis).expect("it has every axis");
         let lender = Lender { out: lender.out.permuted(&order), ..lender };
-        (lender, self.x.permuted(&order), values.permuted(&order), axis.cast_signed())
+        (lender, tensors.map(|tensor| tensor.permuted(&order)), axis.cast_signed())
     }
 }
 

@@ -67,6 +67,12 @@ impl Tensor {
         self.device
     }
 
+    /// Whether it is one element of the type of `x` that lies on the host, while `x` does not.
+    pub fn is_number_for(&self, x: &Self) -> bool {
+        let is_on_host = self.device.device_type == DLDevice::CPU && self.device != x.device;
+        is_on_host && self.rank() == 0 && self.dtype == x.dtype
+    }
+
     pub(super) fn rank(&self) -> usize {
         self.shape.rank()
     }
@@ -95,16 +101,6 @@ impl Tensor {
         } else {
             Self { shape: Shape::new(&[1]).expect("it is small"), ..self }
         }
-    }
-
-    pub(super) fn with_last_axis(self) -> Result<Self, Refusal> {
-        let lengths: Axes = self.shape.iter().copied().chain([1]).collect();
-        Ok(Self { shape: shape_of(&lengths)?, ..self })
-    }
-
-    pub(super) fn without_last_axis(self) -> Self {
-        let lengths = &self.shape[..self.rank() - 1];
-        Self { shape: Shape::new(lengths).expect("it has shrunk"), ..self }
     }
 
     pub(super) fn broadcast(self, shape: &Shape) -> Result<Self, Refusal> {
@@ -203,6 +199,21 @@ impl Tensor {
 #[inline]
 pub(super) fn made_dense(context: &DeviceContext, lent: StridedTensor) -> Result<DenseTensor> {
     lent.into_dense().or_else(|lent| scull_ops::to_dense(context, &lent))
+}
+
+/// The shape that they are broadcast to, if they can be.
+pub(super) fn common_shape<'a>(
+    tensors: impl Iterator<Item = &'a Tensor>,
+) -> Result<Shape, Refusal> {
+    let (mut lengths, mut start) = ([1; Shape::MAX_RANK], Shape::MAX_RANK);
+    for tensor in tensors {
+        let own_start = Shape::MAX_RANK - tensor.rank();
+        for (common, &own) in lengths[own_start..].iter_mut().zip(tensor.shape()) {
+            *common = if own == 1 { *common } else { own };
+        }
+        start = start.min(own_start);
+    }
+    shape_of(&lengths[start..])
 }
 
 #[inline]

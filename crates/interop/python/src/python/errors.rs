@@ -37,6 +37,15 @@ impl From<Refusal> for PyErr {
     }
 }
 
+/// Whether it is one of a replaced op's, which Python must act on or put in PyTorch's terms.
+pub(super) fn is_own(py: Python<'_>, error: &PyErr) -> bool {
+    error.is_instance_of::<Invalid>(py)
+        || error.is_instance_of::<Unsupported>(py)
+        || error.is_instance_of::<BadIndex>(py)
+        || error.is_instance_of::<BadOffset>(py)
+        || error.is_instance_of::<PyMemoryError>(py)
+}
+
 pub(super) fn failure(error: Error) -> PyErr {
     match error {
         Error::OutOfMemory { requested, .. } => PyMemoryError::new_err(requested),

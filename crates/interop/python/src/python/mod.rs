@@ -5,6 +5,7 @@ mod dlpack;
 mod errors;
 mod exchange;
 mod fused;
+mod kernel;
 mod launch;
 mod lending;
 mod op;
@@ -25,6 +26,8 @@ mod _native {
     use super::errors::{BadIndex, BadOffset, BadTableValue, Invalid, Unsupported};
     #[pymodule_export]
     use super::fused::{plan_lengths, run_fused};
+    #[pymodule_export]
+    use super::kernel::Kernel;
     #[pymodule_export]
     use super::op::Op;
     #[pymodule_export]

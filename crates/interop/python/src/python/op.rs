@@ -5,7 +5,7 @@ use std::ffi::CString;
 use pyo3::exceptions::PyUserWarning;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use scull_ops::Reduction;
 use scull_phi::DeviceContext;
 
@@ -13,7 +13,7 @@ use super::errors::{at_site, without_panic};
 use super::exchange::Torch;
 use super::launch::in_context;
 use super::lending::Object;
-use crate::aten::{Call, Number, Refusal, Source, Tensor, reduction_named};
+use crate::aten::{Call, Number, Refusal, Source, reduction_named};
 
 const ONE: Number = Number::Integer(1);
 
@@ -164,20 +164,27 @@ impl Op {
         self.send_elements([x, index, source], dim, reduction.with_x_included(include_self), out)
     }
 
-    /// It has one index in place of aten's list: see `Call::index_put`.
-    #[pyo3(signature = (x, axis, index, values, accumulate, repeats = None, /))]
+    /// If Scull does not take the arguments as they are, `regular(x, indices, values)` gives others,
+    /// and the `repeats` of `Call::index_put`.
+    #[pyo3(signature = (regular, x, indices, values, accumulate = false, is_unchecked = false, /))]
     fn index_put<'py>(
         &self,
+        regular: &Object<'py>,
         x: &Object<'py>,
-        axis: usize,
-        index: &Object<'py>,
-        values: &Object<'py>,
+        indices: Bound<'py, PyList>,
+        values: Object<'py>,
         accumulate: bool,
-        repeats: Option<usize>,
+        is_unchecked: bool,
     ) -> PyResult<Object<'py>> {
-        self.run(x, None, |torch| {
-            let (x, index, values) = (torch.read(x)?, torch.read(index)?, torch.read(values)?);
-            Ok(Call::index_put(x, axis, index, values, accumulate, repeats)?)
+        // Scull checks every index.
+        _ = is_unchecked;
+        without_panic(|| {
+            let (torch, mut arguments) = (Torch::get(x.py())?, (indices, values, 1));
+            let call = read_put(torch, x, &arguments, accumulate).or_else(|_| {
+                arguments = regular.call1((x, &arguments.0, &arguments.1))?.extract()?;
+                read_put(torch, x, &arguments, accumulate)
+            })?;
+            self.launch(torch, &call, x.clone())
         })
     }
 
@@ -229,7 +236,7 @@ impl Op {
         read: impl Fn(&Torch) -> PyResult<Call>,
     ) -> PyResult<Object<'py>> {
         without_panic(|| {
-            let (py, torch) = (x.py(), Torch::get(x.py())?);
+            let torch = Torch::get(x.py())?;
             let mut call = read(torch)?;
             let result = match out {
                 None if self.is_in_place => x.clone(),
@@ -245,14 +252,18 @@ impl Op {
                     out.clone()
                 }
             };
-            let out = torch.read(&result)?;
-            call.check_output(&out)?;
-            self.launch(py, &call, &out).map(|()| result)
+            self.launch(torch, &call, result)
         })
     }
 
-    /// `out` has passed the call's check.
-    fn launch(&self, py: Python<'_>, call: &Call, out: &Tensor) -> PyResult<()> {
+    fn launch<'py>(
+        &self,
+        torch: &Torch,
+        call: &Call,
+        result: Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let (py, out) = (result.py(), &torch.read(&result)?);
+        call.check_output(out)?;
         if out.shape() != call.result_shape() {
             return Err(Refusal::Invalid.into());
         }
@@ -260,8 +271,24 @@ impl Op {
         // PyTorch's own kernel would run in.
         let run = |context: &DeviceContext| unsafe { call.run(context, self.number, out) };
         let outcome = in_context(py, out.device(), || call.cost(out), run)?;
-        outcome.map_err(|(site, error)| at_site(site, error))
+        outcome.map(|()| result).map_err(|(site, error)| at_site(site, error))
     }
+}
+
+fn read_put(
+    torch: &Torch,
+    x: &Object<'_>,
+    (indices, values, repeats): &(Bound<'_, PyList>, Object<'_>, usize),
+    accumulates: bool,
+) -> PyResult<Call> {
+    let (x, described) = (torch.read(x)?, torch.read(values)?);
+    let indices =
+        indices.iter().map(|index| (!index.is_none()).then(|| torch.read(&index)).transpose());
+    let source = match described.is_number_for(&x) && !accumulates {
+        true => Source::Number(number(&values.call_method0(intern!(values.py(), "item"))?)?),
+        false => Source::Tensor(described),
+    };
+    Ok(Call::index_put(x, &indices.collect::<PyResult<Vec<_>>>()?, source, accumulates, *repeats)?)
 }
 
 fn new_empty<'py>(like: &Object<'py>, shape: &[usize]) -> PyResult<Object<'py>> {
@@ -291,7 +318,7 @@ fn resize(out: &Object<'_>, from: &[usize], to: &[usize]) -> PyResult<()> {
             "An output with one or more elements was resized from {from:?} to {to:?}. PyTorch has \
              deprecated that: pass one of the right shape, or an empty one."
         );
-        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(warning)?, 2)?;
+        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(warning)?, 1)?;
     }
     out.call_method1(intern!(py, "resize_"), (PyTuple::new(py, to)?,)).map(drop)
 }

@@ -1,4 +1,4 @@
-"""`index_put`'s list of indices, as the one index that Scull takes."""
+"""The forms of `index_put`'s arguments that Scull does not take as they are."""
 
 import math
 from collections.abc import Sequence
@@ -12,36 +12,29 @@ MASKS_ALONE = "masks with no integer index"
 _INTEGERS, _MASKS = (torch.int64, torch.int32), (torch.bool, torch.uint8)
 
 
-def index_put(
-    op: _native.Op,
-    x: Tensor,
-    indices: Sequence[Tensor | None],
-    values: Tensor,
-    accumulate: bool = False,
-    unsafe: bool = False,
-) -> Tensor:
-    given = _by_axis(x, indices)
+def regular(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor
+) -> tuple[list[Tensor | None], Tensor, int]:
+    """Integer indices of one type for neighbouring axes, and their values, all on the device of `x`.
+
+    The number says how many of their positions stand for one of the caller's.
+    """
+    given, repeats = _by_axis(x, indices), 1
     if values.is_cpu and not x.is_cpu and values.dim() == 0:
         # A copy would wait for the GPU, and could not be captured.
         values = torch.full((), values.item(), dtype=values.dtype, device=x.device)
-    if len(given) == 1:
-        ((axis, index),) = given.items()
-        return op.index_put(x, axis, index, values, accumulate)
-
-    first, last = min(given), max(given)
-    parts, repeats = list(given.values()), 1
-    try:
-        if any(part.shape != parts[0].shape for part in parts):
-            parts = list(torch.broadcast_tensors(*parts))
-        if len(parts) <= last - first:
-            parts, values, repeats = _through_slices(
-                x, dict(zip(given, parts, strict=True)), values
-            )
-    except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError):
+    first, parts = min(given), list(given.values())
+    if len(parts) <= max(given) - first:
+        try:
+            given = dict(zip(given, torch.broadcast_tensors(*parts), strict=True))
+            parts, values, repeats = _through_slices(x, given, values)
+        except torch.OutOfMemoryError:
             raise
-        raise _native.Invalid from None
-    return op.index_put(x, first, torch.stack(parts, -1), values, accumulate, repeats)
+        except RuntimeError:
+            raise _native.Invalid from None
+    if any(part.dtype != parts[0].dtype for part in parts):
+        parts = [part.long() for part in parts]
+    return [*[None] * first, *parts], values, repeats
 
 
 def _through_slices(

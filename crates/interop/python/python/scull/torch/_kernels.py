@@ -10,9 +10,9 @@ import torch
 from scull import _native
 from scull.torch import _aten_segments
 from scull.torch._errors import NotRepeatableError, check, translated
-from scull.torch._index_put import MASKS_ALONE, index_put
+from scull.torch._index_put import MASKS_ALONE, regular
 from scull.torch._ops import OVERLOADS, Overload
-from scull.torch._report import counts
+from scull.torch._report import counting_kernels, counts
 
 Kernel = Callable[..., Any]
 
@@ -60,30 +60,22 @@ class Replacement:
         native = _native.Op(number, op.endswith("_"))
         run: Kernel
         if overload.method == "index_put":
-            run = functools.partial(index_put, native)
+            run = functools.partial(native.index_put, regular)
         elif hasattr(native, overload.method):
             run = getattr(native, overload.method)
         else:
             run = functools.partial(getattr(_aten_segments, overload.method), number)
         original = torch.library.get_kernel(f"aten::{overload.name}", key)
         keyset = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
-        has_fault, taken = _native.has_fault, (op, device, None)
 
-        def kernel(*args: Any, **kwargs: Any) -> Any:
-            if has_fault():
-                check()
-            try:
-                result = run(*args, **kwargs)
-            except _native.Unsupported as refusal:
-                reason = refusal.args[0]
+        def recover(error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if isinstance(error, _native.Unsupported):
+                reason = error.args[0]
                 self._check_strict(overload, reason, args, kwargs)
-            except _native.Invalid:
+            elif isinstance(error, _native.Invalid):
                 reason = UNEXPECTED
-            except (_native.BadIndex, _native.BadOffset, MemoryError) as found:
-                raise translated(found, op, device) from None
             else:
-                counts[taken] += 1
-                return result
+                raise translated(error, op, device) from None
             result = original.call_boxed(keyset, *args, **kwargs)
             counts[op, device, reason] += 1
             if reason is UNEXPECTED:
@@ -91,6 +83,8 @@ class Replacement:
                 self._check_strict(overload, reason, args, kwargs)
             return result
 
+        kernel = _native.Kernel(run, check, recover)
+        counting_kernels.append((op, device, kernel))
         return kernel
 
     def _check_strict(

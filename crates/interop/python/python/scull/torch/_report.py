@@ -3,8 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from scull import _native
+
 # By op, device, and the reason that a call went to PyTorch or else None.
 counts: defaultdict[tuple[str, str, str | None], int] = defaultdict(int)
+# These count their own calls, until a report collects them. Each has its op and device.
+counting_kernels: list[tuple[str, str, _native.Kernel]] = []
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ def report(*, reset: bool = False) -> Report:
 
     A call that raised an exception is not counted, nor is the replay of a CUDA graph.
     """
+    for op, device, kernel in counting_kernels:
+        taken = kernel.take_count()
+        counts[op, device, None] += taken
     seen = counts.copy()
     if reset:
         # Not `clear`, which would lose the calls of another thread meanwhile.
