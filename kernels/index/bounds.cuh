@@ -47,12 +47,15 @@ struct Bounds {
     return between(offset(segment), offset(segment + 1));
   }
 
-  // The last segment that starts at or before `position`. There is at least one segment.
-  SCULL_DEVICE u32 owner(u32 position) const {
+  // The last segment that starts at or before `position`. There is at least one segment. With
+  // `team_bits`, teams search as in first_from.
+  template <typename... TeamBits>
+  SCULL_DEVICE u32 owner(u32 position, TeamBits... team_bits) const {
     // Segments of about one length need no search.
     const u32 guess = min(u32((position + 0.5f) / positions * segments), segments - 1);
     const i64 start = offset(guess), end = offset(guess + 1);
-    return first_from(position < start ? 0 : guess, position < end ? guess : segments - 1,
+    const bool is_right = start <= position && position < end;
+    return first_from(is_right ? guess : 0, is_right ? guess : segments - 1, team_bits...,
                       [&](u32 at) { return offset(at + 1) > position; });
   }
 };

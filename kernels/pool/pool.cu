@@ -41,9 +41,9 @@ namespace scull {
   SCULL_POOL(power_##type, 16, Sum, Power<T>, OwnRows, 0)                                         \
   SCULL_POOL(product_##type, 16, Sum, Product<T>, OwnRows, 0)
 
-// Some older multiprocessors hold no more than 16.
+// Some older multiprocessors hold no more than 16. With more than 18, registers spill.
 #if __CUDA_ARCH__ >= 900
-#define SCULL_MORE_BLOCKS 20
+#define SCULL_MORE_BLOCKS 18
 #else
 #define SCULL_MORE_BLOCKS 16
 #endif

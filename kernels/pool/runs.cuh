@@ -14,11 +14,13 @@ struct Task {
   u32 out_row = kNoRow;  // the segment, if this is its last run
   bool is_first = true;
 
+  // The whole warp calls it.
   SCULL_DEVICE Task(const PoolArgs& args, u32 item, bool is_leader, u32& lowest_bad) {
     const Bounds& bounds = args.bounds;
+    const u32 place = min(item, args.windows - 1) * kRun;
+    const u32 owner = any_lane(item < args.windows) ? bounds.owner(place, args.team_bits) : 0;
     if (item < args.windows) {
-      const u32 place = item * kRun;
-      segment = bounds.owner(place);
+      segment = owner;
       const Span whole = bounds.span(segment);
       const u32 number = (place - whole.start) / kRun;
       if (number + 1 < runs_of(whole)) take(whole, number);
