@@ -1,12 +1,14 @@
 """Compiled code reaches Scull's kernels. Each test has a process and a cache of its own."""
 
 import os
+import warnings
 from pathlib import Path
 
 import scull.torch
 import torch
 import torch.nn.functional as F
 from support import assert_same_bits, crowded, on_scull_alone, ordered_sum, run_python
+from table_cases import FEATURES, RULES, TABLES, batch
 
 
 def in_new_process(function, device, cache):
@@ -85,3 +87,45 @@ def compile_before_enabling(device):
 
 def test_code_that_was_compiled_and_cached_without_scull_follows_the_switch(device, tmp_path):
     in_new_process(compile_before_enabling, device, tmp_path)
+
+
+def run_eagerly_inside_compiled_code(device):
+    table, index, _ = crowded(device, count=6)
+    table.requires_grad_()
+    offsets, edges = torch.tensor([0, 2, 5], device=device), index.view(2, 3)
+    tables = scull.torch.EmbeddingTables(TABLES, RULES["SGD"], features=FEATURES, device=device)
+    cube, mask = torch.zeros(5, 2, 5, device=device), table > 0
+    one = cube.new_ones(())
+
+    def losses():
+        return [
+            F.embedding_bag(index, table, offsets).sum(),
+            torch.segment_reduce(table, "max", offsets=offsets).sum(),
+            scull.torch.aggregate(table, edges).sum(),
+            scull.torch.embedding_bag(index, table, offsets, scale_grad_by_freq=True).sum(),
+            tables(batch(0, device=device)[0]).sum(),
+        ]
+
+    # As after a graph break: this frame is not traced, but those that it calls are.
+    @torch.compiler.disable(recursive=False)
+    def step(losses):
+        F.embedding_bag(index, table, offsets)
+        torch.segment_reduce(table, "max", offsets=offsets)
+        torch.ops.aten.index_put_(cube, [index, None, index], one)
+        torch.ops.aten.index_put(table, [mask], one)
+        torch.ops.scull.segment_reduce(table.detach(), None, None, *links, "sum")
+        torch.autograd.backward(losses)
+
+    links, graphs = (None, offsets, [5, 5, 2, -1], "offsets"), []
+    compiled = torch.compile(lambda it: step(it), backend=lambda it, _: graphs.append(it) or it)
+    with scull.torch.enabled(), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)
+        compiled(losses())
+        got, table.grad = table.grad, None
+        step(losses())
+    assert_same_bits(got, table.grad)
+    assert not graphs and not [it.message for it in warned if it.category is UserWarning]
+
+
+def test_the_compiler_does_not_trace_into_kernels_or_backward_passes(device, tmp_path):
+    in_new_process(run_eagerly_inside_compiled_code, device, tmp_path)

@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 from scull.torch._derivatives import Call, call_op
 from scull.torch._fused_ops import natively
 from scull.torch._links import Links, frequencies, named_rows_grad, run
+from scull.torch._untraced import untraced
 
 
 def embedding_bag(
@@ -78,6 +79,7 @@ class _WithOtherGradient(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
+    @untraced
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (table, weights, *ends), (rest, mode, sparse, by_frequency) = ctx.saved_tensors, ctx.rest
         links = Links(*ends, *rest)

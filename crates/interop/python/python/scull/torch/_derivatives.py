@@ -14,6 +14,7 @@ from torch.autograd import forward_ad
 
 from scull.torch._fused_ops import OPS, library
 from scull.torch._links import Links
+from scull.torch._untraced import untraced
 
 Gradient = Callable[[], Tensor] | None
 
@@ -117,6 +118,7 @@ def _call_of(saved: Sequence[Tensor | None], rest: Sequence[Any]) -> Call:
     return Call(x, weights, y, Links(sources, targets, sizes, form), reduce)
 
 
+@untraced
 def _backward(op: str, ctx: Any, grad: Tensor, first: int = 0) -> tuple[Tensor | None, ...]:
     """`first` is the place of `x` among the inputs."""
     makers = _gradients(op, _call_of(ctx.saved_tensors, ctx.rest), grad)

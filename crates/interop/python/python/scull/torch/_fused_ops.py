@@ -13,6 +13,7 @@ from scull.torch._errors import check, translated
 from scull.torch._links import Links, empty_result, run
 from scull.torch._ops import OVERLOADS, OWN_OPS
 from scull.torch._report import counts
+from scull.torch._untraced import untraced
 
 _LINKS = "Tensor? sources, Tensor? targets, SymInt[] sizes, str form"
 _FIXED_WORDS, _EDGE_WORDS, _ROW_WORDS = _native.plan_lengths()
@@ -34,6 +35,7 @@ def natively(op: str, device: str) -> Iterator[int]:
     counts[f"scull.{op}", device, None] += 1
 
 
+@untraced
 def _kernel(
     op: str, device: str, x: Tensor | None, weights: Tensor | None, y: Tensor | None, *rest: Any
 ) -> Tensor:
@@ -54,6 +56,7 @@ def _empty_plan(sources: Tensor, targets: Tensor, sizes: Sequence[int], form: st
     return [sources.new_empty(it, dtype=torch.int32) for it in (*lengths, edges, rows[1] + 1)]
 
 
+@untraced
 def _plan(
     device: str, sources: Tensor, targets: Tensor, sizes: Sequence[int], form: str
 ) -> list[Tensor]:

@@ -13,6 +13,7 @@ from scull.torch._errors import NotRepeatableError, check, translated
 from scull.torch._index_put import MASKS_ALONE, regular
 from scull.torch._ops import OVERLOADS, Overload
 from scull.torch._report import counting_kernels, counts
+from scull.torch._untraced import untraced
 
 Kernel = Callable[..., Any]
 
@@ -60,11 +61,11 @@ class Replacement:
         native = _native.Op(number, op.endswith("_"))
         run: Kernel
         if overload.method == "index_put":
-            run = functools.partial(native.index_put, regular)
+            run = functools.partial(native.index_put, untraced(regular))
         elif hasattr(native, overload.method):
             run = getattr(native, overload.method)
         else:
-            run = functools.partial(getattr(_aten_segments, overload.method), number)
+            run = functools.partial(untraced(getattr(_aten_segments, overload.method)), number)
         original = torch.library.get_kernel(f"aten::{overload.name}", key)
         keyset = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
 
@@ -83,7 +84,7 @@ class Replacement:
                 self._check_strict(overload, reason, args, kwargs)
             return result
 
-        kernel = _native.Kernel(run, check, recover)
+        kernel = _native.Kernel(run, untraced(check), untraced(recover))
         counting_kernels.append((op, device, kernel))
         return kernel
 

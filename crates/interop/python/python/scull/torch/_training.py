@@ -16,6 +16,7 @@ from torch.autograd import forward_ad
 from scull.torch._store import Plan, Store
 from scull.torch._table_ids import Ragged, Source, joined, sources_of, tensors_of, without_autocast
 from scull.torch._table_specs import Layout
+from scull.torch._untraced import untraced
 
 _numbers = itertools.count()
 
@@ -41,6 +42,7 @@ class _Pooled(torch.autograd.Function):  # type: ignore[misc]
         return out
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         arrived = ctx.tables._arrived.setdefault(torch._C._current_graph_task_id(), [])
         arrived.append((ctx.lookup, grad.detach()))
@@ -128,7 +130,7 @@ class TrainedTables(nn.Module):  # type: ignore[misc]
         self._anchor = torch.empty(0, dtype=self.dtype, device=self.device, requires_grad=True)
         # With no cycle, so that tables which are dropped give their memory back at once.
         tables = weakref.proxy(self)
-        self._anchor.register_post_accumulate_grad_hook(lambda anchor: tables._step(anchor))
+        self._anchor.register_post_accumulate_grad_hook(untraced(lambda it: tables._step(it)))
 
     @property
     def device(self) -> torch.device:
