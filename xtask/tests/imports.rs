@@ -7,10 +7,11 @@ use walkdir::WalkDir;
 
 /// A folder may import from itself and from those of a lower layer. A folder that is not listed
 /// holds public ops, and is above them all.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["support"],
     &["index"],
-    &["copy", "dot", "elementwise", "take"],
+    &["copy", "dot", "elementwise"],
+    &["take"],
     &["combine"],
     &["pool"],
     &["tensor"],
