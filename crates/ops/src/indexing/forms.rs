@@ -132,12 +132,6 @@ impl<'a> Scatter<'a> {
         Self { selection, values, values_name, fold: Fold::Sum, scale: None, includes_table: true }
     }
 
-    /// Overwrites with one number.
-    pub(super) fn filling(selection: Selection<'a>, value: Scalar) -> Self {
-        let adding = Self::adding(selection, "the value", Values::Constant(value));
-        Self { fold: Fold::Last, includes_table: false, ..adding }
-    }
-
     #[inline]
     pub(super) fn to(self, context: &DeviceContext, target: Target<'_>) -> Result<()> {
         let Self { selection, values, values_name, fold, scale, includes_table } = self;

@@ -6,8 +6,8 @@ use super::forms::ScatterGrads;
 use super::forms::{Scatter, check_shape, scatter_op};
 use super::reduce_grad::{ReduceGrad, ReduceGradArgs};
 use super::shapes::{Form, Picked, along_axis, by_tuples_from};
-use crate::combine::{Fold, Target};
-use crate::index::Indices;
+use crate::combine::{Fold, Target, Values};
+use crate::index::{Indices, Selection};
 use crate::support::output::empty_like;
 use crate::support::scalar::Scalar;
 
@@ -44,9 +44,14 @@ impl Reduction {
     }
 }
 
-impl Scatter<'_> {
+impl<'a> Scatter<'a> {
     pub(super) fn reducing(self, reduction: Reduction) -> Self {
         Self { fold: reduction.fold, includes_table: reduction.includes_x, ..self }
+    }
+
+    /// Overwrites with one number.
+    pub(super) fn filling(selection: Selection<'a>, value: Scalar) -> Self {
+        Self::adding(selection, "the value", Values::Constant(value)).reducing(Reduction::ASSIGN)
     }
 }
 

@@ -10,7 +10,7 @@ use scull_phi::{
 };
 
 use self::op::{OutGrad, ScatterGrad, ScatterGradArgs};
-use crate::elementwise::{Input, Source, map};
+use crate::elementwise::{Input, dense_copy};
 use crate::index::Indices;
 use crate::indexing::forms::ScatterGrads;
 use crate::indexing::shapes::Form;
@@ -137,8 +137,8 @@ fn call(
     let mut widened = None;
     if index.dtype() == DType::U32 && !out_grad.view().is_empty() {
         context.check_place(op::NAME, "index", index.place())?;
-        let wide = widened.insert(DenseTensor::empty(context, DType::I64, index.shape())?);
-        map(context, op::NAME, Source::One(Input::Tensor(index.strided())), wide.strided_mut())?;
+        let narrow = Input::Tensor(index.strided());
+        widened = Some(dense_copy(context, op::NAME, narrow, DType::I64, index.shape())?);
     }
     let index = widened.as_ref().map_or(index, DenseTensor::view);
     let lent = updates_grad.as_mut().map(TensorViewMut::view_mut);

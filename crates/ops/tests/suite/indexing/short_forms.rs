@@ -7,7 +7,9 @@ use rstest::rstest;
 use rstest_reuse::apply;
 use scull_ops::*;
 use scull_phi::{DType, DenseTensor, Error, Result};
-use scull_test_rig::{Rig, everywhere};
+use scull_test_rig::{Rig, assert_refused, everywhere};
+
+use super::check::bytes_of;
 
 /// They reach each of a GPU's ways to send rows.
 const COUNTS: [usize; 5] = [0, 7, 300, 5000, 20_000];
@@ -35,10 +37,6 @@ fn varied(rig: &Rig, shape: &[usize], dtype: DType) -> Result<DenseTensor> {
     cast(rig, &DenseTensor::from_slice(rig, shape, &values)?, dtype)
 }
 
-fn bytes(tensor: &DenseTensor) -> Result<Vec<u8>> {
-    tensor.view().into_bytes().to_vec()
-}
-
 #[apply(everywhere)]
 fn a_tensor_for_each_axis_gives_the_bits_of_the_stacked_tuples(rig: Rig) -> Result<()> {
     let x = varied(&rig, &[5, 70, 9, 4], DType::F32)?;
@@ -54,7 +52,11 @@ fn a_tensor_for_each_axis_gives_the_bits_of_the_stacked_tuples(rig: Rig) -> Resu
                 scatter_nd_add_grad(&rig, index, &x)?.updates_grad,
                 scatter_nd_fill(&rig, &x, index, -1, 0)?,
             ];
-            sent.iter().chain([&taken]).map(bytes).collect::<Result<Vec<_>>>()
+            sent.iter()
+                .chain([&taken])
+                .map(DenseTensor::view)
+                .map(bytes_of)
+                .collect::<Result<Vec<_>>>()
         };
         let (got, expected) = (results(Indices::per_axis(&vectors)?)?, results((&tuples).into())?);
         assert!(got == expected, "{count} tuples of {depth}");
@@ -96,8 +98,7 @@ fn tensors_that_do_not_make_tuples_for_the_op_are_refused(rig: Rig) -> Result<()
             "cannot hold",
         ),
     ] {
-        let message = outcome.expect_err(cause).to_string();
-        assert!(message.contains(cause), "{message}");
+        assert_refused(outcome, &[cause]);
     }
     Ok(())
 }
@@ -119,7 +120,10 @@ fn a_number_overwrites_as_a_tensor_of_it_does_in_every_type(rig: Rig) -> Result<
             scatter_nd_fill_into(&rig, &x, &index, value, 0, &mut out)?;
             scatter_nd_fill_in_place(&rig, &mut in_place, &index, value, 0)?;
             for got in [out, in_place] {
-                assert!(bytes(&got)? == bytes(&expected)?, "{count} rows of {width} {dtype}");
+                assert!(
+                    bytes_of(got.view())? == bytes_of(expected.view())?,
+                    "{count} rows of {width} {dtype}"
+                );
             }
         }
     }
@@ -138,7 +142,7 @@ fn a_number_is_put_along_an_axis_as_a_tensor_of_it_is(rig: Rig) -> Result<()> {
         let put =
             |values: Operand<'_>| put_along_axis(&rig, &x, index, values, axis, Reduction::ASSIGN);
         assert!(
-            bytes(&put((-0.3).into())?)? == bytes(&put((&values).into())?)?,
+            bytes_of(put((-0.3).into())?.view())? == bytes_of(put((&values).into())?.view())?,
             "{dtype} along {axis}"
         );
     }
