@@ -9,6 +9,7 @@ import torch
 
 from scull import _native
 from scull.torch._ops import NAMES, OVERLOADS
+from scull.torch._untraced import untraced
 
 
 class BadIndexError(IndexError, RuntimeError):
@@ -108,6 +109,7 @@ def _bad_index(found: _native.BadIndex, when: str) -> BadIndexError:
     return error
 
 
+@untraced
 def check() -> None:
     """Waits for the GPUs that Scull has used, and raises the error of an op that met a bad value.
 

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from scull import _native
+from scull.torch._untraced import untraced
 
 MASKS_ALONE = "masks with no integer index"
 _INTEGERS, _MASKS = (torch.int64, torch.int32), (torch.bool, torch.uint8)
 
 
+@untraced
 def regular(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor
 ) -> tuple[list[Tensor | None], Tensor, int]:

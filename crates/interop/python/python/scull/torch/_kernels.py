@@ -61,7 +61,7 @@ class Replacement:
         native = _native.Op(number, op.endswith("_"))
         run: Kernel
         if overload.method == "index_put":
-            run = functools.partial(native.index_put, untraced(regular))
+            run = functools.partial(native.index_put, regular)
         elif hasattr(native, overload.method):
             run = getattr(native, overload.method)
         else:
@@ -69,6 +69,7 @@ class Replacement:
         original = torch.library.get_kernel(f"aten::{overload.name}", key)
         keyset = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
 
+        @untraced
         def recover(error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if isinstance(error, _native.Unsupported):
                 reason = error.args[0]
@@ -84,7 +85,7 @@ class Replacement:
                 self._check_strict(overload, reason, args, kwargs)
             return result
 
-        kernel = _native.Kernel(run, untraced(check), untraced(recover))
+        kernel = _native.Kernel(run, check, recover)
         counting_kernels.append((op, device, kernel))
         return kernel
 
